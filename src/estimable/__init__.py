@@ -1,0 +1,48 @@
+"""Can a model's parameters and hidden states be estimated from T noisy observations?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from estimable.errors import DataError, EstimableError, ModelError, ReportError, SettingsError
+
+if TYPE_CHECKING:
+    from estimable.model.file import load
+    from estimable.model.model import Model
+    from estimable.model.parameter import Parameter
+    from estimable.points.design import design
+    from estimable.report.report import Report
+    from estimable.study.check import check
+
+# Loaded on first use, so that `estimable --help` waits for no numerical library.
+_HOMES = {
+    "Model": "model.model",
+    "Parameter": "model.parameter",
+    "Report": "report.report",
+    "check": "study.check",
+    "design": "points.design",
+    "load": "model.file",
+}
+
+__all__ = [
+    "DataError",
+    "EstimableError",
+    "Model",
+    "ModelError",
+    "Parameter",
+    "Report",
+    "ReportError",
+    "SettingsError",
+    "check",
+    "design",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'estimable' has no attribute {name!r}")
+    return getattr(import_module(f"estimable.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

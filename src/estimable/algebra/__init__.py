@@ -1,0 +1,1 @@
+"""Scalar expressions: building, differentiating and evaluating them. Knows no model."""

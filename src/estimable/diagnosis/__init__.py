@@ -1,0 +1,1 @@
+"""Likelihoods give flat directions, combinations, twins and the verdict."""

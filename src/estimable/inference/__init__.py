@@ -1,0 +1,1 @@
+"""A model and a batch of data sets give likelihoods, maxima and marginal modes."""

@@ -1,0 +1,1 @@
+"""Equations or functions, turned into one Model."""

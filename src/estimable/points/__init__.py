@@ -1,0 +1,1 @@
+"""Point sets that stand for N(0, I). Knows no model."""

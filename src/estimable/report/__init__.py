@@ -1,0 +1,1 @@
+"""Results as text, JSON, netCDF, figures and HTML. Imports no JAX."""

@@ -1,0 +1,1 @@
+"""Plain result types. Imports no JAX."""

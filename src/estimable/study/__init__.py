@@ -1,0 +1,1 @@
+"""The public verbs, which wire the other folders together."""
