@@ -1,0 +1,42 @@
+"""How large a model and a study may be. Each limit is far above real use."""
+
+from estimable.errors import SettingsError
+
+MAX_MODEL_CHARACTERS = 4_000_000
+MAX_TABLE_BYTES = 200_000_000
+MAX_FORMULA_CHARACTERS = 20_000  # one equation or expression
+MAX_EQUATIONS_CHARACTERS = 200_000  # all equations together
+MAX_NESTING = 64  # brackets within brackets
+MAX_DEPTH = 300  # operations applied one to the result of the other, as in a long sum
+
+MAX_PARAMETERS = 500
+MAX_EQUATIONS = 1_000
+MAX_NAMES = 1_000  # entries of any other table or list of names
+MAX_LAG = 400
+MAX_CARRIED = 1_000  # past values that one step hands to the next
+
+MAX_HORIZON = 1_000_000
+MAX_HORIZONS = 1_000
+MAX_COUNT = 1_000_000
+MAX_SERIES = 100_000
+MAX_DIMENSION = 20_000_000  # disturbances in one data set
+MAX_DESIGN = 200_000_000_000  # disturbances in all K data sets
+
+
+def require_size(horizon: int = 1, count: int = 1, series: int = 1, dimension: int = 1) -> None:
+    """Refuse a study that is too large, before any of it is allocated.
+
+    `horizon` is T, `count` is K, and `dimension` counts the disturbances of one whole data set.
+    """
+    for label, size, limit in [
+        ("T", horizon, MAX_HORIZON),
+        ("K", count, MAX_COUNT),
+        ("The number of series", series, MAX_SERIES),
+        ("T times the number of series", horizon * series, MAX_DIMENSION),
+        ("The number of disturbances in one data set", dimension, MAX_DIMENSION),
+        ("K times the number of disturbances in one data set", count * dimension, MAX_DESIGN),
+    ]:
+        if size < 1:
+            raise SettingsError(f"{label} must be at least 1, but is {size}.")
+        if size > limit:
+            raise SettingsError(f"{label} is above the limit of {limit:,}.", "Use a smaller size.")
