@@ -5,6 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from estimable.algebra import quantiles
+from estimable.algebra.backend import Backend
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -27,6 +32,11 @@ def _special(name: str) -> Callable[..., Any]:
     return lambda backend, *args: getattr(backend.special, name)(*args)
 
 
+def _numpy_only(function: Callable[..., Any]) -> Operation:
+    """For drawing samples, which needs neither JAX nor a derivative."""
+    return Operation(lambda _, *args: function(*args))
+
+
 def _unary(
     evaluate: Callable[..., Any], slope: Callable[..., Any] | None, inverse: str | None = None
 ) -> Operation:
@@ -47,6 +57,23 @@ def _comparison(name: str) -> Operation:
 
 def _log_phi(x: Any) -> Any:
     return -0.5 * (x * x) - 0.5 * math.log(2 * math.pi)
+
+
+def _log_ndtr(backend: Backend, x: Any) -> Any:
+    """JAX's own loses the upper tail's digits, and jumps by 4e-9 where it turns to a series."""
+    xp = backend.xp
+    tail = 0.5 * backend.special.erfc(xp.abs(x) / math.sqrt(2))
+    series = 1.0
+    for odd in (11, 9, 7, 5, 3, 1):
+        series = 1 - odd * series / (x * x)
+    far = x < -35
+    lower = xp.log(xp.where(far, -series / x, tail)) + xp.where(far, _log_phi(x), 0.0)
+    return xp.where(x > 0, xp.log1p(-tail), lower)
+
+
+def _log_logistic(backend: Backend, x: Any) -> Any:
+    xp = backend.xp
+    return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
 
 
 OPERATIONS: dict[str, Operation] = {
@@ -98,7 +125,27 @@ OPERATIONS: dict[str, Operation] = {
     "logit": _unary(_special("logit"), lambda f, y, x: 1 / (x * (1 - x)), "logistic"),
     "Phi": _unary(_special("ndtr"), lambda f, y, x: f("exp", _log_phi(x)), "Phi_inv"),
     "Phi_inv": _unary(_special("ndtri"), lambda f, y, x: f("exp", -_log_phi(y)), "Phi"),
-    "log_Phi": _unary(_special("log_ndtr"), lambda f, y, x: f("exp", _log_phi(x) - y)),
+    "log_Phi": _unary(
+        lambda backend, x: (
+            backend.special.log_ndtr(x) if backend.xp is np else _log_ndtr(backend, x)
+        ),
+        lambda f, y, x: f("exp", _log_phi(x) - y),
+    ),
+    "log_logistic": _unary(_log_logistic, lambda f, y, x: f("logistic", -x)),
+    "log_gamma": _unary(_special("gammaln"), lambda f, y, x: f("digamma", x)),
+    "digamma": _unary(_special("digamma"), lambda f, y, x: f("zeta", 2, x)),
+    # Hurwitz's zeta function, of a fixed order: the higher derivatives of log_gamma.
+    "zeta": Operation(_special("zeta"), lambda f, y, n, x: [math.nan, -n * f("zeta", n + 1, x)]),
+    "floor": _unary(_elementary("floor"), lambda f, y, x: 0),
+    "Phi_inv_exp": Operation(_special("ndtri_exp")),
+    "gamma_quantile": _numpy_only(quantiles.gamma_quantile),
+    "beta_score": _numpy_only(quantiles.beta_score),
+    "student_quantile": _numpy_only(quantiles.student_quantile),
+    "student_score": _numpy_only(quantiles.student_score),
+    "poisson_quantile": _numpy_only(quantiles.poisson_quantile),
+    "binomial_quantile": _numpy_only(quantiles.binomial_quantile),
+    "negative_binomial_quantile": _numpy_only(quantiles.negative_binomial_quantile),
+    "gumbel_step": _numpy_only(quantiles.gumbel_step),
     "min": Operation(_elementary("minimum"), lambda f, y, a, b: [a <= b, b < a]),
     "max": Operation(_elementary("maximum"), lambda f, y, a, b: [a >= b, b > a]),
     "less": _comparison("less"),
