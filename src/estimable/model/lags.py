@@ -1,0 +1,137 @@
+"""What one step hands to the next, and its values before the first step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Final, Literal
+
+from estimable.algebra.expression import Expr, substitute, symbol
+from estimable.errors import ModelError, Place
+from estimable.limits import MAX_CARRIED
+from estimable.model.source import NO_FILE, Source
+from estimable.model.structure import Equation, Structure
+
+STATIONARY: Final = "stationary"
+Start = Sequence[Expr] | Literal["stationary"]  # the values at t = 0, -1, ...
+
+
+def start_noise(noise: str, lag: int) -> Expr:
+    """The draw of a noise name in the start of [t - lag]."""
+    return symbol(noise, ("start", lag))
+
+
+def with_lags(
+    structure: Structure, starts: Mapping[str, Start], source: Source = NO_FILE
+) -> Structure:
+    """The structure with its `initial` and `initial_noise`, and without noise that no step uses.
+
+    Noise and inputs that its equations lag become internal variables.
+    """
+    depths = _depths(structure.equations)
+    if sum(depth for depth, _ in depths.values()) > MAX_CARRIED:
+        cause = f"The lags add up to more than the limit of {MAX_CARRIED:,}."
+        raise ModelError(cause, place=source.place("equations"))
+    carriers = {
+        name: f"({name})" for name in (*structure.noise, *structure.inputs) if name in depths
+    }
+    equations = _with_carriers(structure.equations, carriers, depths)
+    used = {leaf for equation in equations for leaf in equation.value.symbols}
+    noise = tuple(name for name in structure.noise if symbol(name, 0) in used)
+
+    stationary = [name for name in depths if isinstance(starts.get(name), str)]
+    feeding = _ancestors(structure.equations, stationary)
+    initial: dict[Expr, Expr] = {}
+    pending: list[Expr] = []
+    for name, (depth, place) in depths.items():
+        carrier = carriers.get(name, name)
+        lags = [symbol(carrier, lag) for lag in range(1, depth + 1)]
+        start = starts.get(name)
+        if isinstance(start, str) or (start is None and name in noise and name in feeding):
+            pending += lags
+        elif start is None and name in noise:
+            initial |= {leaf: start_noise(carrier, leaf.value[1]) for leaf in lags}
+        else:
+            _require_enough(name, depth, start, place, source)
+            initial |= dict(zip(lags, start or (), strict=False))
+    if pending:
+        from estimable.model.stationary import stationary_start
+
+        with source.at("initial", stationary[0]):
+            initial |= stationary_start(equations, noise, pending, dict(initial))[0]
+    draws = {
+        leaf for value in initial.values() for leaf in value.symbols if leaf.value[1] is not None
+    }
+    return replace(
+        structure,
+        equations=equations,
+        noise=noise,
+        initial=initial,
+        initial_noise=tuple(sorted(draws, key=repr)),
+    )
+
+
+def _depths(equations: Sequence[Equation]) -> dict[str, tuple[int, Place]]:
+    """The largest lag of each name, and where it stands."""
+    depths: dict[str, tuple[int, Place]] = {}
+    for equation in equations:
+        for name, lag in sorted(leaf.value for leaf in _leaves(equation) if leaf.value[1]):
+            if name not in depths or lag > depths[name][0]:
+                depths[name] = lag, equation.place
+    return depths
+
+
+def _leaves(equation: Equation) -> frozenset[Expr]:
+    arguments = equation.draw.arguments if equation.draw else ()
+    return equation.value.symbols.union(*(argument.symbols for argument in arguments))
+
+
+def _with_carriers(
+    equations: Sequence[Equation],
+    carriers: Mapping[str, str],
+    depths: Mapping[str, tuple[int, Place]],
+) -> tuple[Equation, ...]:
+    renamed = {
+        symbol(name, lag): symbol(carrier, lag)
+        for name, carrier in carriers.items()
+        for lag in range(1, depths[name][0] + 1)
+    }
+    result = []
+    for equation in equations:
+        draw = equation.draw
+        if draw:
+            draw = replace(draw, arguments=tuple(substitute(draw.arguments, renamed)))
+        result.append(replace(equation, value=substitute([equation.value], renamed)[0], draw=draw))
+    for name, carrier in carriers.items():
+        result.append(Equation(carrier, symbol(name, 0), place=depths[name][1], internal=True))
+    return tuple(result)
+
+
+def _ancestors(equations: Sequence[Equation], names: Sequence[str]) -> set[str]:
+    """The names on which these variables depend, at any lag."""
+    parents = {
+        equation.name: {leaf.value[0] for leaf in _leaves(equation)} for equation in equations
+    }
+    found, frontier = set(names), list(names)
+    while frontier:
+        new = parents.get(frontier.pop(), set()) - found
+        found |= new
+        frontier += new
+    return found
+
+
+def _require_enough(
+    name: str, depth: int, start: Sequence[Expr] | None, place: Place, source: Source
+) -> None:
+    zeros = "0" if depth == 1 else f"[{', '.join(['0'] * min(depth, 4))}{', ...' * (depth > 4)}]"
+    if start is None:
+        raise ModelError(
+            f"'{name}' has no initial value, but the first step needs its earlier value.",
+            f'Add it under [initial]: {name} = {zeros} if it is known, or a formula in "quotes" of '
+            "parameters (unknown) and noise (random).",
+            place,
+        )
+    if len(start) < depth:
+        raise ModelError(
+            f"{name}[t-{depth}] needs {depth} initial values, but '{name}' has {len(start)}.",
+            f"List the values at t = 0, -1, ...: {name} = {zeros}.",
+            source.place("initial", name),
+        )

@@ -1,0 +1,194 @@
+"""A model, with the values at which it is to be judged."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from estimable.errors import ModelError, SettingsError
+from estimable.limits import require_size
+from estimable.model.checks import check_form, check_series, check_values
+from estimable.model.equations import build
+from estimable.model.inputs import CLOCK, Array, input_array, with_clock
+from estimable.model.schema import Keys, read_keys
+from estimable.model.source import NO_FILE, Source
+from estimable.model.spelling import declared, suggestion
+from estimable.model.structure import Structure
+from estimable.model.syntax import is_blank, parse_statement
+
+DEFAULT_HORIZONS = (4, 12, 20, 50)
+
+
+class Model:
+    """A model from the keys of a model file.
+
+    >>> Model(equations="z[t] = a + eps[t]", parameters={"a": 0.6}, observed=["z"], noise=["eps"])
+    <Model: z from a>
+
+    A parameter is a number, a dict or a `Parameter`, and an input a list or an array. A model never
+    changes: the `with_` methods return new ones.
+    """
+
+    structure: Structure
+    _keys: Keys
+    _source: Source
+    _timed: bool  # whether it has states in continuous time
+
+    def __init__(self, **keys: Any) -> None:
+        self._read(keys, NO_FILE)
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any], source: Source) -> Self:
+        """Like `Model(**keys)`, with errors that point into a file."""
+        model = cls.__new__(cls)
+        model._read(keys, source)
+        return model
+
+    @classmethod
+    def from_structure(cls, structure: Structure, title: str | None = None, T: Any = None) -> Self:
+        """A model that has no written equations."""
+        model = cls.__new__(cls)
+        model._keys, model._source = read_keys({"title": title, "T": T}), NO_FILE
+        model._timed = CLOCK in structure.inputs
+        check_form(structure, NO_FILE)
+        model._adopt(structure)
+        return model
+
+    @property
+    def title(self) -> str | None:
+        return self._keys.title
+
+    @property
+    def inputs(self) -> dict[str, Array]:
+        """The inputs that the user gave, without internal ones."""
+        return {name: values for name, values in self.structure.inputs.items() if name != CLOCK}
+
+    @property
+    def horizons(self) -> tuple[int, ...]:
+        """The horizons to study when none is asked for."""
+        if self._keys.T:
+            return tuple(sorted(set(self._keys.T)))
+        if self.inputs:
+            return (min(values.shape[-1] for values in self.inputs.values()),)
+        listed = [step for schedule in self.structure.times.values() for step in schedule.steps]
+        return (max(listed),) if listed else DEFAULT_HORIZONS
+
+    def require_horizon(self, T: int) -> None:
+        """Refuse a horizon that is beyond a limit, or longer than an input."""
+        require_size(horizon=T, series=self.structure.series)
+        for name, values in self.inputs.items():
+            if (length := values.shape[-1]) < T:
+                raise ModelError(
+                    f"The input '{name}' is too short for T = {T}: its length is {length}.",
+                    f"Extend it, or use a T of at most {length}.",
+                    self._source.place("inputs", name),
+                )
+
+    def with_values(self, values: Mapping[str, float]) -> Self:
+        """The model with other values of parameters or constants."""
+        parameters, constants = dict(self.structure.parameters), dict(self.structure.constants)
+        known = [*parameters, *constants]
+        for written, value in read_keys({"constants": values}).constants.items():
+            name = declared(written, known)
+            if name is None:
+                fix = suggestion(written, known, f"The names are: {', '.join(known)}.")
+                raise SettingsError(f"The model has no parameter or constant '{written}'.", fix)
+            if name in parameters:
+                parameters[name] = replace(parameters[name], value=value)
+            else:
+                constants[name] = value
+        return self._with(parameters=parameters, constants=constants)
+
+    def with_series(self, series: int) -> Self:
+        """The model for this many series. Inputs that differ between series use their first rows."""
+        require_size(series=series)
+        return self._with(series=read_keys({"series": series}).series)
+
+    def with_inputs(self, inputs: Mapping[str, ArrayLike]) -> Self:
+        """The model with inputs replaced. Those of shape (series, steps) set the number of series."""
+        for name in inputs.keys() - self.inputs.keys():
+            raise SettingsError(f"The model has no input '{name}'.", suggestion(name, self.inputs))
+        new = {name: input_array(name, values) for name, values in inputs.items()}
+        rows = [len(values) for values in new.values() if values.ndim == 2]
+        merged = self.inputs | new
+        return self._with(
+            inputs=with_clock(merged) if CLOCK in self.structure.inputs else merged,
+            series=max(rows, default=self.structure.series),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys of the model file, fit for JSON, with the inputs written out."""
+        return self._to_keys({name: values.tolist() for name, values in self.inputs.items()})
+
+    def __repr__(self) -> str:
+        structure = self.structure
+        return f"<Model: {', '.join(structure.observed)} from {', '.join(structure.parameters)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Written equations travel as text, which is smaller and shallower than their graph."""
+        if not self._keys.equations:
+            return vars(self)
+        return {"keys": self._to_keys(self.inputs), "source": self._source}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "keys" in state:
+            self._read(state["keys"], state["source"])
+        else:
+            vars(self).update(state)
+
+    def _read(self, keys: Mapping[str, Any], source: Source) -> None:
+        self._keys, self._source = read_keys(keys, source), source
+        structure = build(self._keys, source)
+        lines = (line for line in self._keys.equations.split("\n") if not is_blank(line))
+        self._timed = any(parse_statement(line).kind == "d/dt" for line in lines)
+        check_form(structure, source)
+        self._adopt(structure)
+
+    def _adopt(self, structure: Structure) -> None:
+        check_values(structure, self._source, self._timed)
+        check_series(structure, self._source)
+        inputs = {
+            name: values[: structure.series] if values.ndim == 2 else values
+            for name, values in structure.inputs.items()
+        }
+        self.structure = replace(structure, inputs=inputs)
+
+    def _with(self, **changes: Any) -> Self:
+        model = type(self).__new__(type(self))
+        vars(model).update(vars(self))
+        model._adopt(replace(self.structure, **changes))
+        return model
+
+    def _to_keys(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        written, structure = self._keys, self.structure
+        keys = {
+            "title": written.title,
+            "observed": list(structure.observed),
+            "noise": list(written.noise),
+            "equations": written.equations,
+            "T": list(written.T or ()),
+            "series": structure.series if structure.series > 1 else None,
+            "constraints": list(dict.fromkeys(each.text for each in structure.constraints)),
+            "parameters": {
+                name: {
+                    key: value
+                    for key, value in asdict(parameter).items()
+                    if value not in (None, math.inf, -math.inf)
+                }
+                for name, parameter in structure.parameters.items()
+            },
+            "constants": dict(structure.constants),
+            "initial": {
+                name: texts[0] if len(texts) == 1 else list(texts)
+                for name, texts in written.initial.items()
+            },
+            "inputs": inputs,
+            "derived": dict(written.derived),
+            "times": {
+                name: {"every": schedule.every} if schedule.every else list(schedule.steps)
+                for name, schedule in structure.times.items()
+            },
+        }
+        return {key: value for key, value in keys.items() if value}
