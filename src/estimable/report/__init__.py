@@ -1,1 +1,1 @@
-"""Results as text, JSON, netCDF, figures and HTML. Imports no JAX."""
+"""Results as text, tables, netCDF, figures and HTML. Imports no JAX."""

@@ -1,0 +1,118 @@
+"""Advice on what can be estimated in principle but poorly in practice."""
+
+import math
+from collections.abc import Iterator
+
+from estimable.report.blocks import Paragraph
+from estimable.report.reading import ascending, fitted, leading, quantities, statistic
+from estimable.report.words import listing, number, percent
+from estimable.results.check import Check, Horizon
+
+_STALLED_RATE = 0.1  # errors usually fall as T^-0.5; slower than T^-0.1 counts as stalled
+_STALLED_SPAN = 1.5  # the least ratio of two horizons over which to judge that
+_NOTABLE_SHARE = 0.05  # of fits on a bound, or not found
+_POOR_COVERAGE = 0.9
+_LARGE_BIAS = 0.5  # as a share of the RMSE
+
+
+def precision_advice(result: Check) -> Iterator[Paragraph]:
+    horizons = ascending(result)
+    horizon = horizons[-1]
+    yield from _weak(horizon)
+    yield from _stalled(horizons)
+    if estimator := leading(horizon):
+        yield from _not_found(horizon, estimator)
+        yield from _on_bound(horizon, estimator)
+        yield from _coverage(horizon, estimator)
+    yield from _bias(horizon)
+
+
+def _weak(horizon: Horizon) -> Iterator[Paragraph]:
+    if weak := [name for name, quantity in quantities(horizon).items() if quantity.weak]:
+        yield Paragraph(
+            f"The data say little about {listing(weak)} at T = {horizon.T}: an estimate exists, "
+            "but its error is large. More data, less noise or outside knowledge would help."
+        )
+
+
+def _stalled(horizons: list[Horizon]) -> Iterator[Paragraph]:
+    late = horizons[-1]
+    earlier = [horizon for horizon in horizons if horizon.T * _STALLED_SPAN <= late.T]
+    if not earlier:
+        return
+    early, estimator = earlier[-1], leading(late)
+
+    def stalls(before: float | None, after: float | None) -> bool:
+        return bool(before and after and after > before * (early.T / late.T) ** _STALLED_RATE)
+
+    bounded, slow = [], []
+    for name, quantity in quantities(late).items():
+        if stalls(quantities(early)[name].crlb_sd, quantity.crlb_sd):
+            bounded.append(name)
+        elif stalls(*(statistic(h, estimator, name, "rmse") for h in (early, late))):
+            slow.append(name)
+    span = f"from T = {early.T} to T = {late.T}"
+    if bounded:
+        yield Paragraph(
+            f"A longer series adds almost nothing on {listing(bounded)}: the Cramér-Rao sd "
+            f"barely falls {span}. Repeat the series, or measure more precisely, instead."
+        )
+    if slow:
+        yield Paragraph(
+            f"The RMSE of {listing(slow)} does not fall much {span}. Try a longer T before you "
+            "count on more data to help."
+        )
+
+
+def _not_found(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:
+    share = 1 - horizon.estimators[estimator].found / horizon.K
+    if share >= _NOTABLE_SHARE:
+        yield Paragraph(
+            f"There was no {estimator} estimate for {percent(share)} of the data sets, and yours "
+            "could be one of those. Bias and RMSE leave them out, so may look too good."
+        )
+
+
+def _on_bound(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:
+    fits = horizon.estimators[estimator]
+    if fits.on_bound >= _NOTABLE_SHARE * fits.found:
+        names = [name for name, figures in fits.parameters.items() if figures.on_bound]
+        bound = f"a bound of {listing(names, 'or')}" if names else "a bound"
+        yield Paragraph(
+            f"Of the {estimator} fits, {percent(fits.on_bound / fits.found)} end on {bound}, "
+            "where standard errors mislead. More data or a prior makes that rarer."
+        )
+
+
+def _coverage(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:
+    chance = 3 * math.sqrt(0.95 * 0.05 / horizon.estimators[estimator].found)
+    poor = [
+        f"{name} ({percent(coverage)})"
+        for name in quantities(horizon)
+        if (coverage := statistic(horizon, estimator, name, "coverage")) is not None
+        and coverage < min(_POOR_COVERAGE, 0.95 - chance)
+    ]
+    if poor:
+        yield Paragraph(
+            f"The usual 95% interval holds the truth too rarely for {listing(poor)}. "
+            "Use profile likelihood or bootstrap intervals instead."
+        )
+
+
+def _bias(horizon: Horizon) -> Iterator[Paragraph]:
+    for estimator in fitted(horizon):
+        biased = [
+            f"{name} (by {number(bias, 2)})"
+            for name in quantities(horizon)
+            if (bias := statistic(horizon, estimator, name, "bias"))
+            and abs(bias) > _LARGE_BIAS * (statistic(horizon, estimator, name, "rmse") or math.inf)
+        ]
+        if biased:
+            remedy = (
+                "Prefer an estimator that integrates the states out, such as likelihood."
+                if estimator == "joint" and horizon.states
+                else "Allow for that when you read an estimate."
+            )
+            yield Paragraph(
+                f"The {estimator} estimator is off on average for {listing(biased)}. {remedy}"
+            )

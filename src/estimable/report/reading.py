@@ -1,0 +1,49 @@
+"""Look-ups in a result that the text, the tables and the figures share."""
+
+from estimable.report.words import plain
+from estimable.results.check import Check, Estimator, Horizon, Quantity, Statistics
+
+# The joint maximum comes last, since it need not approach the truth as T grows.
+_PREFERENCE = ("likelihood", "marginal", "joint")
+
+
+def title(result: Check) -> str:
+    return plain(str(result.model.get("title") or "")) or "Untitled model"
+
+
+def ascending(result: Check) -> list[Horizon]:
+    return sorted(result.horizons, key=lambda horizon: horizon.T)
+
+
+def longest(result: Check) -> Horizon:
+    return ascending(result)[-1]
+
+
+def quantities(horizon: Horizon) -> dict[str, Quantity]:
+    """The parameters, then the derived quantities."""
+    return horizon.parameters | horizon.derived
+
+
+def fitted(horizon: Horizon) -> dict[str, Estimator]:
+    """The estimators that found at least one estimate, the most telling first."""
+    found = {name: e for name, e in horizon.estimators.items() if e.found}
+    return {name: found[name] for name in _PREFERENCE if name in found} | found
+
+
+def leading(horizon: Horizon) -> str | None:
+    """The estimator to show where there is room for one."""
+    return next(iter(fitted(horizon)), None)
+
+
+def statistics(horizon: Horizon, estimator: str | None, name: str) -> Statistics | None:
+    """None too where the quantity was held fixed or moves along a ridge: no figure means much."""
+    fits = horizon.estimators.get(estimator or "")
+    if fits is None or name in fits.fixed or quantities(horizon)[name].observable is False:
+        return None
+    return fits.parameters.get(name) or fits.derived.get(name)
+
+
+def statistic(horizon: Horizon, estimator: str | None, name: str, field: str) -> float | None:
+    """One field of `Statistics`, where it exists."""
+    found = statistics(horizon, estimator, name)
+    return getattr(found, field) if found else None

@@ -1,0 +1,92 @@
+"""What `check` returns."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from estimable.errors import SettingsError
+from estimable.report import dataset, storage
+from estimable.report.reading import ascending, longest, title
+from estimable.report.saving import Directory, staged
+from estimable.report.summary import summary
+from estimable.report.words import listing
+from estimable.results.check import Arrays, Check, Horizon, Verdict
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+
+class Report:
+    """The findings of a check at every horizon, and every estimate behind them."""
+
+    def __init__(self, result: Check, arrays: Mapping[int, Arrays]) -> None:
+        self.result = result
+        self.arrays = dict(arrays)  # by T; empty where nothing was fitted
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict at the largest T."""
+        return longest(self.result).verdict
+
+    @property
+    def horizons(self) -> list[Horizon]:
+        """The findings at each T, from the smallest to the largest."""
+        return ascending(self.result)
+
+    def __getitem__(self, T: int) -> Horizon:
+        for horizon in self.horizons:
+            if horizon.T == T:
+                return horizon
+        known = listing((horizon.T for horizon in self.horizons), "or")
+        raise SettingsError(f"This report has no T = {T!r}.", f"Choose T = {known}.")
+
+    def __iter__(self) -> Iterator[Horizon]:
+        return iter(self.horizons)
+
+    def __contains__(self, T: object) -> bool:
+        return any(horizon.T == T for horizon in self.horizons)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The strict JSON of `--json` and report.json."""
+        return storage.to_json(self.result)
+
+    def to_xarray(self, T: int | None = None) -> "xarray.Dataset":
+        """Every design data set and every estimate, labelled.
+
+        Shorter horizons are padded with NaN. Name one T to get it alone, without the padding.
+        """
+        if T is None:
+            return dataset.to_dataset(self.result, self.arrays)
+        alone = self.result.model_copy(update={"horizons": [self[T]]})
+        return dataset.to_dataset(alone, self.arrays).sel(T=T)
+
+    def summary(self) -> "pandas.DataFrame":
+        """One row for each T, parameter or derived quantity, and estimator."""
+        return summary(self.result)
+
+    def save(self, directory: Directory) -> None:
+        """Write report.html, report.json, report.nc and the figures, all or none."""
+        content = self.to_dict()
+        with staged(directory) as stage:
+            storage.write_json(content, stage / "report.json")
+            mark = storage.fingerprint(content)
+            dataset.write_netcdf(self.result, self.arrays, stage / "report.nc", mark)
+
+    @classmethod
+    def load(cls, directory: Directory) -> "Report":
+        """Read what `save` wrote."""
+        folder = Path(directory)
+        result, content = storage.read_json(Check, folder / "report.json")
+        return cls(result, dataset.read_netcdf(folder / "report.nc", storage.fingerprint(content)))
+
+    def __str__(self) -> str:
+        from estimable.report.text import details_text, verdict_text
+
+        return f"{verdict_text(self.result).plain}\n\n{details_text(self.result).plain}"
+
+    def __repr__(self) -> str:
+        return f"<Report {title(self.result)!r}: {self.verdict} at T = {longest(self.result).T}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
