@@ -54,4 +54,23 @@ class Table:
         return Table(self.caption, header, rows, self.keys, self.note)
 
 
+@dataclass(frozen=True)
+class Picture:
+    file: str
+    caption: str
+    png: bytes
+    inches: float  # its width
+
+
+@dataclass(frozen=True)
+class Equations:
+    source: str  # in the model file's syntax
+
+
+@dataclass(frozen=True)
+class References:
+    entries: Sequence[str]
+
+
 Block = Answer | Heading | Paragraph | Table
+PageBlock = Block | Picture | Equations | References  # the terminal draws none of the last three

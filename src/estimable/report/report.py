@@ -1,5 +1,6 @@
 """What `check` returns."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,8 +68,15 @@ class Report:
 
     def save(self, directory: Directory) -> None:
         """Write report.html, report.json, report.nc and the figures, all or none."""
+        from estimable.report.document import document
+        from estimable.report.figures.gallery import FILES, gallery
+        from estimable.report.page import write_page
+
         content = self.to_dict()
-        with staged(directory) as stage:
+        # Figures of an earlier report would pass for this one's. Without one, they are not ours.
+        stale = FILES if os.path.lexists(Path(directory, "report.json")) else []
+        with staged(directory, stale) as stage:
+            write_page(title(self.result), document(self.result, list(gallery(self))), stage)
             storage.write_json(content, stage / "report.json")
             mark = storage.fingerprint(content)
             dataset.write_netcdf(self.result, self.arrays, stage / "report.nc", mark)
@@ -90,3 +98,9 @@ class Report:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from estimable.report.document import overview
+        from estimable.report.page import fragment
+
+        return fragment(title(self.result), overview(self.result))

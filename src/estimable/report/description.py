@@ -1,0 +1,70 @@
+"""The model, as a reader of the page needs it to repeat the study."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from estimable.report.blocks import Equations, Heading, PageBlock, Paragraph, Table
+from estimable.report.words import MISSING, listing, number
+
+_MOST_VALUES = 8  # of a list, such as an input
+_SECTIONS = {
+    "constants": "constant",
+    "initial": "start",
+    "inputs": "input",
+    "times": "measured at",
+    "derived": "derived",
+}
+
+
+def describe(model: Mapping[str, Any]) -> Iterator[PageBlock]:
+    """From the model file's keys."""
+    yield Heading("The model")
+    if model.get("equations"):
+        yield Equations(model["equations"])
+    else:
+        yield Paragraph("The model was given as Python functions, so it has no equations to show.")
+    said = []
+    if model.get("observed"):
+        said.append(f"Observed: {listing(model['observed'])}.")
+    if model.get("noise"):
+        said.append(f"Independent standard normal disturbances: {listing(model['noise'])}.")
+    if (model.get("series") or 1) > 1:
+        said.append(f"{model['series']} independent series share the parameters.")
+    if constraints := model.get("constraints") or []:
+        said.append("The parameters must satisfy:")
+    if said:
+        yield Paragraph(" ".join(said), constraints)
+    if parameters := model.get("parameters"):
+        keys = ("value", "lower", "upper", "prior")
+        rows = [
+            [name, *(_shown(_as_table(entry).get(key)) for key in keys)]
+            for name, entry in parameters.items()
+        ]
+        header = ["parameter", "assumed truth", "lower bound", "upper bound", "prior"]
+        yield Table("Unknowns", header, rows).without_empty_columns()
+    rows = [
+        [kind, name, _shown(entry)]
+        for section, kind in _SECTIONS.items()
+        for name, entry in (model.get(section) or {}).items()
+    ]
+    if rows:
+        yield Table("Other definitions", ["kind", "name", "value"], rows, keys=3)
+
+
+def _as_table(parameter: Any) -> Mapping[str, Any]:
+    return parameter if isinstance(parameter, Mapping) else {"value": parameter}
+
+
+def _shown(entry: Any) -> str:
+    match entry:
+        case None:
+            return MISSING
+        case float():
+            return number(entry, 10) if math.isfinite(entry) else MISSING
+        case list() | tuple():
+            more = f", … ({len(entry)} values)" if entry[_MOST_VALUES:] else ""
+            return ", ".join(map(_shown, entry[:_MOST_VALUES])) + more
+        case dict():
+            return ", ".join(f"{key} {_shown(value)}" for key, value in entry.items())
+    return str(entry)
