@@ -1,0 +1,248 @@
+"""The density of one step, derived from its equations.
+
+Each observed equation is solved for one disturbance. The disturbances that remain, and the values
+of hidden draws, are the *controls*: the unknowns over which a likelihood integrates. This one
+form covers singular process noise, shared and lagged noise, and missing observations.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimable.algebra.derivative import derivative, jacobian
+from estimable.algebra.expression import ZERO, Expr, substitute, symbol, total, where
+from estimable.algebra.invert import log_abs, peel
+from estimable.algebra.root import root
+from estimable.errors import ModelError
+from estimable.inference.data import Floats, measured
+from estimable.inference.step import Carry, Hidden, Step, Term, linked, reached, split_carries
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Density:
+    """The log density of the data and the controls is the sum of `terms` over the steps,
+    plus standard normal densities for `start_controls`."""
+
+    known: tuple[Carry, ...]  # determined by the parameters and the data
+    latent: tuple[Carry, ...]
+    controls: tuple[Expr, ...]
+    start_controls: tuple[Expr, ...]
+    drawn: tuple[tuple[Expr, str | None], ...]  # controls that are not N(0, 1), with their links
+    terms: tuple[Expr, ...]
+    # Subtract these for the density of the hidden variables as written, not of the controls.
+    volume: Expr
+    start_volume: Expr
+    scale: Expr  # the part of `terms` that comes from solving the observed equations
+    states: tuple[Hidden, ...]
+    guess: tuple[tuple[Expr, Expr], ...]
+
+    @property
+    def is_static(self) -> bool:
+        return not self.controls and not self.start_controls
+
+
+def log_normal(noise: Expr) -> Expr:
+    return -0.5 * (noise * noise) - 0.5 * LOG_2PI
+
+
+def solve(value: Expr, noise: Expr, target: Expr) -> tuple[Expr, Expr]:
+    """The noise at which `value` equals the symbol `target`, and log |d noise / d target|."""
+    if peeled := peel(value, target, [noise]):
+        line, level = peeled
+        slope = derivative(line, noise)
+        solution = (level - substitute([line], {noise: ZERO})[0]) / slope
+        return solution, log_abs(derivative(level, target)) - log_abs(slope)
+    solution = root(value - target, noise)
+    return solution, -log_abs(substitute([derivative(value, noise)], {noise: solution})[0])
+
+
+def is_monotone(step: Step, value: Expr, noise: Expr, mask: Expr | None = None) -> bool:
+    """Whether `value` strictly rises or falls with the noise, all along the simulated paths."""
+    slopes = _slopes(step, value, noise)
+    if mask is not None:
+        slopes = slopes[:, step.at_truth(mask) != 0]
+    return bool(np.all((slopes <= 0).any(axis=0) != (slopes >= 0).any(axis=0)))
+
+
+def _slopes(step: Step, value: Expr, noise: Expr) -> Floats:
+    """d value / d noise over the noise's range (first axis), at each step and lane."""
+    probes = np.linspace(-4.1, 4.2, 9)[:, None, None]
+    return step.at_truth(derivative(value, noise), {noise: probes}) + 0 * probes
+
+
+def derive(step: Step) -> Density:
+    solved: dict[Expr, Expr] = {}
+    controls = list(step.noises)
+    terms, scales = [], []
+
+    def current(node: Expr) -> Expr:
+        return substitute([node], solved)[0]
+
+    for term in step.observations:
+        name = term.equation.name
+        mask = measured(name) if name in step.data.gaps else None
+        if term.equation.draw:
+            log_density = _log_density(term, symbol(name, 0))
+        else:
+            value = current(term.value)
+            others = [current(node) for node in _uses_besides(step, term)]
+            shared = frozenset().union(*(node.symbols for node in others))
+            noise = _pivot(step, term, value, [n for n in controls if n not in solved], shared)
+            solution, scale = solve(value, noise, symbol(name, 0))
+            log_density = log_normal(solution) + scale
+            scales.append(where(mask or 1, scale, 0))
+            if mask and noise in shared:  # where the observation is missing, its noise is free
+                solution = where(mask, solution, noise)
+            else:
+                controls.remove(noise)
+            solved = {old: substitute([new], {noise: solution})[0] for old, new in solved.items()}
+            solved[noise] = solution
+        terms.append(where(mask or 1, log_density, 0))
+    terms += [_draw_term(step, term) for term in step.draws]
+    terms = [current(term) for term in terms] + [log_normal(noise) for noise in controls]
+    _require_monotone_states(step, [noise for noise in controls if noise not in solved])
+
+    drawn = [
+        (t.control, t.equation.draw.distribution.link)
+        for t in step.draws
+        if t.control and t.equation.draw
+    ]
+    controls += [control for control, _ in drawn]
+    carries = [Carry(carry.symbol, carry.start, current(carry.next)) for carry in step.carries]
+    known, latent = split_carries(carries, controls + step.start_noises)
+    hidden = [Hidden(state.name, current(state.working), state.link) for state in step.hidden]
+    links = {state.name: state.link for state in hidden}
+    starts = [linked(links.get(carry.symbol.value[0]), carry.start) for carry in latent]
+    internal = {eq.name for eq in step.data.structure.equations if eq.internal}
+    free = [control for control in controls if control not in solved]
+    return Density(
+        known=tuple(known),
+        latent=tuple(latent),
+        controls=tuple(controls),
+        start_controls=tuple(step.start_noises),
+        drawn=tuple(drawn),
+        terms=tuple(terms),
+        volume=_log_volume(step, [linked(h.link, h.working) for h in hidden], free),
+        start_volume=_log_volume(step, starts, step.start_noises),
+        scale=current(total(scales)),
+        states=tuple(state for state in hidden if state.name not in internal),
+        guess=tuple(step.guess.items()),
+    )
+
+
+def support_edges(step: Step) -> list[Expr]:
+    """The ends of each observation's range, where they are finite and move with the parameters."""
+    parameters = {symbol(name) for name in step.data.structure.parameters}
+    edges = []
+    for term in step.observations:
+        for noise in [noise for noise in step.noises if noise in term.value.symbols]:
+            for far in (-1e8, 1e8):
+                edge, beyond = (
+                    substitute([term.value], {noise: ZERO + at})[0] for at in (far, 10 * far)
+                )
+                if edge.symbols & parameters and not reached([edge], step.carries) & {*step.noises}:
+                    here = step.at_truth(edge)
+                    spread = np.abs(here - step.at_truth(term.value))
+                    with np.errstate(invalid="ignore"):
+                        settled = np.abs(step.at_truth(beyond) - here) < 1e-6 * spread
+                    if settled.all() and np.any(here != 0) and np.any(here != 1):
+                        edges.append(edge)
+    return edges
+
+
+def _uses_besides(step: Step, term: Term) -> list[Expr]:
+    others = [other for other in step.observations + step.draws if other is not term]
+    return [
+        *(node for other in others for node in (other.value, *other.arguments)),
+        *(carry.next for carry in step.carries),
+        *(state.working for state in step.hidden),
+    ]
+
+
+def _pivot(step: Step, term: Term, value: Expr, free: list[Expr], shared: frozenset[Expr]) -> Expr:
+    """The noise to solve an observed equation for: its own, if it has one."""
+    equation = term.equation
+    mask = measured(equation.name) if equation.name in step.data.gaps else None
+    candidates = [noise for noise in free if noise in value.symbols]
+    candidates.sort(key=lambda n: (step.guess[n] not in equation.value.symbols, n in shared))
+    for noise in candidates:
+        if is_monotone(step, value, noise, mask):
+            return noise
+    for noise in candidates:
+        if np.all(np.any(np.abs(_slopes(step, value, noise)) > 0, axis=0)):
+            raise _not_monotone(term, noise)
+    raise no_density(term)
+
+
+def no_density(term: Term) -> ModelError:
+    name = term.equation.name
+    return ModelError(
+        f"the data have no density: at some step {name}[t] is fixed exactly by the past and the "
+        "other observations, since no disturbance is left to move it.",
+        f"Add measurement noise to {name}, and check that no noise scale is 0 at the true values.",
+        term.equation.place,
+    )
+
+
+def _not_monotone(term: Term, noise: Expr) -> ModelError:
+    return ModelError(
+        f"the disturbance {noise.value[0]} must enter {term.equation.name}[t] in a strictly "
+        "monotone way, but different values of it give the same result.",
+        "Take it out of abs, min, max, where or an even power, or use a distribution with ~.",
+        term.equation.place,
+    )
+
+
+def _require_monotone_states(step: Step, noises: list[Expr]) -> None:
+    equations = {equation.name: equation for equation in step.data.structure.equations}
+    for noise in noises:
+        users = [h for h in step.hidden if step.guess[noise] in equations[h.name].value.symbols]
+        turning = []
+        for state in users:
+            slope = _slopes(step, state.working, noise)
+            turning.append(np.any((slope < 0).any(axis=0) & (slope > 0).any(axis=0)))
+        if users and all(turning):
+            raise _not_monotone(Term(equations[users[0].name], users[0].working), noise)
+
+
+def _log_density(term: Term, value: Expr) -> Expr:
+    draw = term.equation.draw
+    assert draw and draw.distribution.log_density, "only draws have a stated density"
+    return draw.distribution.log_density(value, *term.arguments)
+
+
+def _draw_term(step: Step, term: Term) -> Expr:
+    """The density of a draw's working value. Where that was measured, the control is idle."""
+    name, draw, control = term.equation.name, term.equation.draw, term.control
+    assert draw and control, "only draws have a control"
+    if draw.distribution.discrete:
+        raise ModelError(
+            f"{name} is a count that other equations use, so it cannot have missing values.",
+            f"Measure {name} at every step, or let the equations use a hidden mean instead.",
+            term.equation.place,
+        )
+    own = _log_density(term, term.value) + log_abs(derivative(term.value, control))
+    return where(measured(name), log_normal(control), own) if name in step.data.gaps else own
+
+
+def _log_volume(step: Step, values: list[Expr], controls: list[Expr]) -> Expr:
+    """log |det d values / d controls| by elimination, over the first values that each add a
+    dimension. A control left over counts as a hidden variable of its own."""
+    rows = jacobian(values, controls)
+    sizes = [[np.abs(step.at_truth(entry)) for entry in row] for row in rows]
+    left = list(range(len(controls)))
+    volume = ZERO
+    for i, size in enumerate(sizes):
+        row = rows[i]
+        usable = [j for j in left if np.all(np.abs(step.at_truth(row[j])) > 1e-9 * size[j])]
+        if usable:
+            pivot = usable[0]
+            left.remove(pivot)
+            volume += log_abs(row[pivot])
+            for later in rows[i + 1 :]:
+                factor = later[pivot] / row[pivot]
+                later[:] = [entry - factor * own for entry, own in zip(later, row, strict=True)]
+    return volume

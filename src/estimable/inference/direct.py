@@ -1,0 +1,34 @@
+"""The exact likelihood of a model with no hidden random variable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimable.algebra.expression import ZERO, total
+from estimable.inference.density import Density
+from estimable.inference.kernel import Kernel, Lanes, Sweep
+
+
+def stored(sweep: Sweep) -> Kernel:
+    """A kernel that returns the outputs of one sweep."""
+    return Kernel(lambda context: context.sweep(sweep)[0], sweep.roots)
+
+
+class Direct:
+    name = "exact"
+    stepwise = True
+    width = 2048
+
+    def __init__(self, density: Density) -> None:
+        values = [state.working for state in density.states]
+        self._terms = stored(Sweep(density.known, [total(density.terms)]))
+        self._states = stored(Sweep(density.known, [*values, *[ZERO] * len(values), *values]))
+
+    @property
+    def cost(self) -> int:
+        return self._terms.size
+
+    def terms(self, lanes: Lanes) -> Any:
+        return self._terms(lanes)[0]
+
+    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+        return self._states(lanes)

@@ -1,0 +1,105 @@
+"""Choose the likelihood methods that a model allows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy as np
+
+from estimable.algebra.expression import Expr
+from estimable.errors import ModelError
+from estimable.inference.data import Data
+from estimable.inference.density import Density, derive, no_density, support_edges
+from estimable.inference.direct import Direct
+from estimable.inference.grid import Chain, Grid, chain_form
+from estimable.inference.kalman import Kalman, linear_form
+from estimable.inference.laplace import Laplace
+from estimable.inference.method import Likelihood, Method
+from estimable.inference.sampled import Sampled
+from estimable.inference.step import Carry, Hidden, inline
+from estimable.model.simulate import true_values
+
+GRID_SIZES = (24, 48, 96, 192, 384, 768)
+SAMPLE_SIZES = (32, 128, 512, 2048)
+
+Built = TypeVar("Built")
+_LOCK = Lock()
+
+
+@lru_cache(maxsize=64)
+def _remembered(kind: Callable[..., Any], *form: Any) -> Any:
+    return kind(*form)
+
+
+def _build(kind: Callable[..., Built], *form: Any) -> Built:
+    """Equal forms share one method, and with it the compiled code."""
+    with _LOCK:
+        return _remembered(kind, *form)
+
+
+@dataclass(frozen=True)
+class Engine:
+    main: Method  # exact where the model allows, else Laplace
+    joint: Method | None  # None where no observed equation can be solved for a disturbance
+    density: Density | None
+    chain: Chain | None
+    states: tuple[Hidden, ...]
+    edges: tuple[Expr, ...]  # ends of the data's range that move with the parameters
+    known: tuple[Carry, ...]
+
+    @classmethod
+    def of(cls, data: Data) -> "Engine":
+        """Needs a few simulated data sets, on which it checks that the data have a density."""
+        step = inline(data.subset(8, 2000))
+        try:
+            density = derive(step)
+        except ModelError as error:
+            # Noise that reaches an observation only at later steps is fine for a Kalman filter.
+            if not (linear := linear_form(step, None)):
+                raise
+            engine = cls(_build(Kalman, linear), None, None, None, linear.states, (), ())
+            if not engine.is_finite(step.data):
+                raise error from None
+            return engine
+        chain, main, joint = None, None, None
+        if density.is_static:
+            main = joint = _build(Direct, density)
+        elif linear := linear_form(step, density):
+            main = _build(Kalman, linear)
+            joint = main if linear.joint else None
+        else:
+            chain = chain_form(step, density)
+        joint = joint or _build(Laplace, density)
+        edges = tuple(support_edges(step)) if density.is_static else ()
+        engine = cls(main or joint, joint, density, chain, density.states, edges, density.known)
+        if engine.is_exact and not engine.is_finite(step.data):
+            raise no_density(step.observations[-1])
+        return engine
+
+    @property
+    def is_exact(self) -> bool:
+        return not isinstance(self.main, Laplace)
+
+    @property
+    def is_static(self) -> bool:
+        return isinstance(self.main, Direct)
+
+    def grids(self) -> list[Method]:
+        """Ever finer grid filters, if the model has one random state."""
+        return [_build(Grid, self.chain, size) for size in GRID_SIZES] if self.chain else []
+
+    def samplers(self) -> list[Method]:
+        return [_build(Sampled, self.main, draws) for draws in SAMPLE_SIZES]
+
+    def smoother(self, method: Method) -> Method:
+        """`method`, unless it cannot follow every hidden variable."""
+        partial = isinstance(method, Grid) and method.chain.states is None
+        return self.main if partial else method
+
+    def is_finite(self, data: Data) -> bool:
+        data = data.subset(2, 50)
+        truth = np.tile(true_values(data.structure), (data.count, 1))
+        values = Likelihood(self.main, data, compiled=False)(truth, np.arange(data.count))
+        return bool(np.isfinite(values).any())

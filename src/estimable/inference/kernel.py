@@ -1,0 +1,223 @@
+"""Run recursions over time on many lanes at once, interpreted by NumPy or compiled by JAX.
+
+A lane is one series with its own parameter values. What depends on the parameters alone, or on the
+data alone, is evaluated once outside the loop. The number of steps is an argument, not a shape,
+so one compilation serves every horizon and every parameter value.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from estimable.algebra.backend import NUMPY, Backend, jax_backend
+from estimable.algebra.evaluate import Program
+from estimable.algebra.expression import Expr, symbol, walk
+from estimable.inference.data import Data, Floats, Indices
+from estimable.inference.step import Carry, reached
+from estimable.model.simulate import bind
+from estimable.model.structure import STEP
+
+# 1 asks a kernel for the joint density at the states' mode, 0 for the integral over them.
+JOINT = symbol("joint", ("option",))
+
+Values = Mapping[Expr, Any]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """What one call of a kernel works on."""
+
+    data: Data
+    theta: Floats  # (lanes, parameters)
+    index: Indices  # each lane's series in the data
+    compiled: bool
+    tolerance: float
+    joint: bool = False
+
+    @property
+    def capacity(self) -> int:
+        longest = max(self.data.steps, self.data.longest)
+        return max(64, 1 << (longest - 1).bit_length()) if self.compiled else self.data.steps
+
+
+class Sweep:
+    """A recursion that stores `outputs` at each step. Carries that nothing needs are dropped."""
+
+    def __init__(
+        self,
+        carries: Iterable[Carry],
+        outputs: Sequence[Expr],
+        finals: Sequence[Expr] = (),
+        backward: bool = False,
+    ) -> None:
+        carries = list(carries)
+        needed = reached([*outputs, *finals], carries)
+        self.carries = [carry for carry in carries if carry.symbol in needed]
+        self.outputs, self.finals, self.backward = list(outputs), list(finals), backward
+        self.starts = [carry.start for carry in self.carries]
+        self.body = [*(carry.next for carry in self.carries), *outputs]
+        self.roots = [*self.starts, *self.body, *self.finals]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the body of a kernel computes with."""
+
+    kernel: Kernel
+    backend: Backend
+    fixed: Values  # constant over time
+    columns: Values  # with time as their first axis
+    steps: Any
+    capacity: int
+    width: int
+
+    def given(self, fixed: Values | None = None, columns: Values | None = None) -> Context:
+        return replace(
+            self, fixed={**self.fixed, **(fixed or {})}, columns={**self.columns, **(columns or {})}
+        )
+
+    def until(self, steps: Any) -> Context:
+        return replace(self, steps=steps)
+
+    def evaluate(self, roots: Sequence[Expr], values: Values | None = None) -> list[Any]:
+        return self.kernel.program(roots)({**self.fixed, **(values or {})}, self.backend)
+
+    def at(self, step: Any) -> dict[Expr, Any]:
+        return {node: column[step] for node, column in self.columns.items()}
+
+    def loop(
+        self,
+        advance: Callable[[Any, Any], tuple[Any, Sequence[Any]]],
+        state: Any,
+        shapes: Sequence[tuple[int, ...]],
+        backward: bool = False,
+    ) -> tuple[Any, list[Any]]:
+        """Call `advance(step, state)` for each step, and stack its outputs over time."""
+        xp = self.backend.xp
+
+        def body(loop: tuple[Any, Any, list[Any]]) -> tuple[Any, Any, list[Any]]:
+            done, state, stacks = loop
+            step = self.steps - 1 - done if backward else done
+            state, outputs = advance(step, state)
+            stacks = [_put(s, step, output) for s, output in zip(stacks, outputs, strict=True)]
+            return done + 1, state, stacks
+
+        stacks = [xp.zeros((self.capacity, *shape)) for shape in shapes]
+        start = (np.uint32(0), state, stacks)  # unsigned, so that JAX adds no code for wrapping
+        return self.backend.while_loop(lambda loop: loop[0] < self.steps, body, start)[1:]
+
+    def sweep(self, sweep: Sweep, lead: tuple[int, ...] = ()) -> tuple[list[Any], list[Any]]:
+        """The outputs over time, and the finals after the last step. `lead` adds leading axes."""
+        shape, size = (*lead, self.width), len(sweep.carries)
+        symbols = [carry.symbol for carry in sweep.carries]
+
+        def spread(values: Iterable[Any]) -> list[Any]:
+            xp = self.backend.xp
+            if xp is np:
+                return list(values)
+            return [xp.broadcast_to(xp.asarray(value, dtype=float), shape) for value in values]
+
+        def advance(step: Any, state: list[Any]) -> tuple[list[Any], list[Any]]:
+            values = self.at(step) | dict(zip(symbols, state, strict=True))
+            results = spread(self.evaluate(sweep.body, values))
+            return results[:size], results[size:]
+
+        start = spread(self.evaluate(sweep.starts))
+        state, outputs = self.loop(advance, start, [shape] * len(sweep.outputs), sweep.backward)
+        return outputs, self.evaluate(sweep.finals, dict(zip(symbols, state, strict=True)))
+
+
+def _put(stack: Any, step: Any, value: Any) -> Any:
+    if isinstance(stack, np.ndarray):
+        stack[step] = value
+        return stack
+    import jax
+
+    return jax.lax.dynamic_update_index_in_dim(stack, value, step, 0)
+
+
+def _is_coefficient(leaf: Expr) -> bool:
+    return leaf is JOINT or (leaf.value[1] is None and leaf is not STEP)
+
+
+def _is_data(leaf: Expr) -> bool:
+    index = leaf.value[1]
+    return leaf is STEP or isinstance(index, int | str) or (bool(index) and index[0] == "start")
+
+
+class Kernel:
+    """`body(context, *extras)`, which may use any of the expressions in `roots`."""
+
+    def __init__(self, body: Callable[..., Any], roots: Iterable[Expr]) -> None:
+        def is_outside(node: Expr) -> bool:
+            return all(map(_is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
+
+        nodes = list(walk(roots, into=lambda node: not is_outside(node)))
+        outside = [node for node in nodes if node.symbols and is_outside(node)]
+        self.size = len(nodes)
+        self._coefficients = Program(n for n in outside if all(map(_is_coefficient, n.symbols)))
+        self._features = [node for node in outside if all(map(_is_data, node.symbols))]
+        self._outside, self._body = outside, body
+        self._programs: dict[tuple[Expr, ...], Program] = {}
+        self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._lock = threading.Lock()
+
+    def program(self, roots: Sequence[Expr]) -> Program:
+        key = tuple(roots)
+        if key not in self._programs:
+            self._programs[key] = Program(key, given=self._outside)
+        return self._programs[key]
+
+    def __call__(self, lanes: Lanes, *extras: Any) -> Any:
+        data, width, capacity = lanes.data, len(lanes.index), lanes.capacity
+        values = bind(data.structure, lanes.theta) | {JOINT: np.float64(lanes.joint)}
+        coefficients = self._coefficients(values, replace(NUMPY, tolerance=lanes.tolerance))
+        features = [_gather(data.column(node), lanes) for node in self._features]
+        args = (coefficients, features, np.uint32(data.steps), np.float64(lanes.tolerance), extras)
+        if not lanes.compiled:
+            with np.errstate(all="ignore"):
+                return self._run(NUMPY, capacity, width, *args)
+        import jax
+
+        shapes = (capacity, width, *map(np.shape, coefficients + features))
+        with jax.enable_x64(True):
+            with self._lock:  # so that two threads never compile the same code
+                if shapes not in self._compiled:
+                    run = jax.jit(lambda *args: self._run(jax_backend(), capacity, width, *args))
+                    self._compiled[shapes] = run.lower(*args).compile(_compiler_options())
+            return self._compiled[shapes](*args)
+
+    def _run(
+        self,
+        backend: Backend,
+        capacity: int,
+        width: int,
+        coefficients: list[Any],
+        features: list[Any],
+        steps: Any,
+        tolerance: Any,
+        extras: tuple[Any, ...],
+    ) -> Any:
+        fixed = dict(zip(self._coefficients.roots, coefficients, strict=True))
+        columns = dict(zip(self._features, features, strict=True))
+        backend = replace(backend, tolerance=tolerance)
+        return self._body(Context(self, backend, fixed, columns, steps, capacity, width), *extras)
+
+
+def _gather(column: Floats, lanes: Lanes) -> Floats:
+    shared = column.shape[1] == 1 and lanes.data.count * lanes.data.structure.series > 1
+    gathered = np.empty((lanes.capacity, len(lanes.index)))
+    if shared:
+        gathered[: len(column)] = column
+    else:
+        np.take(column, lanes.index, axis=1, out=gathered[: len(column)], mode="clip")
+    return gathered
+
+
+def _compiler_options() -> dict[str, Any]:
+    return {}

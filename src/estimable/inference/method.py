@@ -1,0 +1,88 @@
+"""The one interface behind which every way of computing a likelihood stands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from estimable.inference.data import Data, Floats, Indices
+from estimable.inference.kernel import Lanes
+
+
+class Smoothed(NamedTuple):
+    """Each hidden variable given the data and parameters, in its working coordinate."""
+
+    mean: Floats
+    variance: Floats
+    mode: Floats
+
+
+class Method(Protocol):
+    name: str
+    stepwise: bool  # whether `terms` has one predictive log density for each step
+    width: int  # lanes a compiled call
+
+    @property
+    def cost(self) -> int:
+        """Roughly the operations for one step of one lane."""
+
+    def terms(self, lanes: Lanes) -> Any:
+        """Shaped (steps, lanes) if stepwise, else (1, lanes). They sum to the log likelihood."""
+
+    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+        """Means, then variances, then modes: one array of (steps, lanes) for each state."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A method on a batch of data sets. Row i of `theta` is evaluated on data set `which[i]`."""
+
+    method: Method
+    data: Data
+    compiled: bool = True
+    tolerance: float = 1e-10  # asked of inner solvers
+    joint: bool = False  # the states maximised out, rather than integrated out
+
+    def __call__(self, theta: Floats, which: Indices) -> Floats:
+        """NaN where the model is not defined or an inner solver fails."""
+        with np.errstate(all="ignore"):
+            sums = self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, which)
+            return sums.reshape(len(theta), self.data.structure.series).sum(axis=1)
+
+    def terms(self, theta: Floats, which: Indices) -> Floats:
+        """The independent parts of each log likelihood: (len(theta), series, steps or 1)."""
+        terms = self._map(self._terms, theta, which)
+        return terms.T.reshape(len(theta), self.data.structure.series, len(terms))
+
+    def smooth(self, theta: Floats, which: Indices) -> Smoothed:
+        """Each shaped (states, steps, len(theta), series)."""
+        steps = self.data.steps
+
+        def stacked(lanes: Lanes) -> Floats:
+            return np.array([np.asarray(part)[:steps] for part in self.method.smooth(lanes)])
+
+        parts = self._map(stacked, theta, which)
+        return Smoothed(*parts.reshape(3, -1, steps, len(theta), self.data.structure.series))
+
+    def _terms(self, lanes: Lanes) -> Floats:
+        return np.asarray(self.method.terms(lanes))[: self.data.steps]
+
+    def _map(self, run: Callable[[Lanes], Floats], theta: Floats, which: Indices) -> Floats:
+        """Work in chunks that fit the cache. Compiled code takes one width, so pad the last."""
+        index = self.data.lanes(which)
+        longest = max(self.data.steps, self.data.longest)
+        width = self.method.width * (1 if self.compiled else 4)
+        while width > 8 and width * longest > 2**19:
+            width //= 2
+        parts = []
+        for start in range(0, max(len(index), 1), width):
+            part = np.arange(start, min(start + width, len(index)))
+            padded = np.resize(part, width) if self.compiled and len(part) else part
+            values = theta[padded // self.data.structure.series]
+            compiled = self.compiled and len(part) > 0
+            lanes = Lanes(self.data, values, index[padded], compiled, self.tolerance, self.joint)
+            parts.append(run(lanes)[..., : len(part)])
+        return np.concatenate(parts, axis=-1)

@@ -1,0 +1,141 @@
+"""Newton's method for many small maximisations at once, from function values alone.
+
+Each problem keeps a basis in which its own Hessian is near the identity. Differences are taken in
+that basis, so no choice of units, offset or collinearity affects their accuracy.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from estimable.inference.data import Flags, Floats, Indices
+
+# Points (n, p) and the problem each belongs to (n,) give values (n,); NaN where undefined.
+Objective = Callable[[Floats, Indices], Floats]
+
+FLATTEST = 0.04  # a basis grows at most fivefold an iteration
+BACKTRACKS = np.array([0.4, 0.12, 0.03, 4e-3])
+
+
+@dataclass
+class Climb:
+    point: Floats  # (n, p)
+    value: Floats
+    basis: Floats  # (n, p, p): basis @ basis.T is the inverse of minus the Hessian
+    converged: Flags
+    stalled: Flags  # no step gained anything, yet it is not a clear maximum
+
+
+def maximise(
+    objective: Objective,
+    start: Floats,
+    basis: Floats,
+    step: float,
+    tolerance: float = 1e-6,
+    iterations: int = 60,
+) -> Climb:
+    """`step` is the difference step in standard deviations; `tolerance` bounds the squared
+    Newton step in the same units."""
+    count, size = start.shape
+    everyone = np.arange(count)
+    climb = Climb(
+        start.copy(),
+        objective(start, everyone),
+        np.array(np.broadcast_to(basis, (count, size, size))),
+        np.full(count, size == 0),
+        np.zeros(count, dtype=bool),
+    )
+    radius, idle = np.full(count, 4.0 + np.sqrt(size)), np.zeros(count, dtype=int)
+    active = everyone[np.isfinite(climb.value) & (size > 0)]
+    with np.errstate(all="ignore"):
+        for _ in range(iterations):
+            if not len(active):
+                break
+            before = climb.value[active]
+            move, curved = _propose(objective, climb, active, step)
+            length = np.linalg.norm(move, axis=1)
+            done = curved & (length**2 < tolerance)
+            move *= np.minimum(1, radius[active] / np.maximum(length, 1e-300))[:, None]
+            share = _advance(objective, climb, active, move, done)
+            radius[active] *= np.where(share == 1, 1 + (length > radius[active]), 0.5)
+            radius[active] = np.maximum(radius[active], 1.0)
+            gained = climb.value[active] - before > 0.1 * tolerance
+            idle[active] = np.where(gained, 0, idle[active] + 1)
+            # Noise in the values can keep the step from ever falling below the tolerance.
+            done |= curved & ~gained & (length < 0.05) & (idle[active] > 1)
+            climb.converged[active] = done
+            climb.stalled[active] = ~done & (idle[active] >= 4)
+            active = active[~done & (idle[active] < 4)]
+    return climb
+
+
+def at_offsets(
+    objective: Objective, points: Floats, which: Indices, basis: Floats, offsets: Floats
+) -> Floats:
+    """Values (n, m) at `points + basis @ offset` for each of m offsets."""
+    shifted = points[:, None] + offsets @ basis.swapaxes(-1, -2)
+    values = objective(shifted.reshape(-1, points.shape[1]), np.repeat(which, len(offsets)))
+    return values.reshape(len(points), len(offsets))
+
+
+def differences(
+    objective: Objective, points: Floats, which: Indices, values: Floats, basis: Floats, step: float
+) -> tuple[Floats, Floats]:
+    """The gradient and minus the Hessian, along the columns of each basis."""
+    size = points.shape[1]
+    rows, columns = np.triu_indices(size, 1)
+    rises = at_offsets(objective, points, which, basis, step * _stencil(size)) - values[:, None]
+    ahead, behind, both = rises[:, :size], rises[:, size : 2 * size], rises[:, 2 * size :]
+    bend = np.empty((len(points), size, size))
+    bend[:, range(size), range(size)] = -ahead - behind
+    bend[:, rows, columns] = bend[:, columns, rows] = ahead[:, rows] + ahead[:, columns] - both
+    return (ahead - behind) / (2 * step), bend / step**2
+
+
+@cache
+def _stencil(size: int) -> Floats:
+    axes = np.eye(size)
+    rows, columns = np.triu_indices(size, 1)
+    return np.vstack([axes, -axes, axes[rows] + axes[columns]])
+
+
+def _propose(
+    objective: Objective, climb: Climb, active: Indices, step: float
+) -> tuple[Floats, Flags]:
+    """Renew the bases. Gives each Newton step in its new basis, and whether it is to a maximum."""
+    basis = climb.basis[active]
+    here = climb.point[active], active, climb.value[active]
+    gradient, bend = differences(objective, *here, basis, step)
+    # Where the stencil leaves the domain, stand still and shrink it.
+    broken = ~np.isfinite(bend).all(axis=(1, 2))
+    gradient[broken], bend[broken] = 0, 400 * np.eye(basis.shape[1])
+    curvatures, axes = np.linalg.eigh(bend)
+    widths = np.clip(np.abs(curvatures), FLATTEST, 1e8) ** -0.5
+    climb.basis[active] = basis @ (axes * widths[:, None])
+    move = np.einsum("nij,ni->nj", axes, gradient) * widths
+    # At a saddle the gradient shows no way out, but the curvature does.
+    move = np.where(curvatures < -FLATTEST, np.copysign(np.maximum(np.abs(move), 0.3), move), move)
+    return move, ~broken & (curvatures[:, 0] > FLATTEST) & (curvatures[:, -1] < 1e3)
+
+
+def _advance(
+    objective: Objective, climb: Climb, active: Indices, move: Floats, done: Flags
+) -> Floats:
+    """Take each step, or the best of some shorter ones. Gives the share taken."""
+    points, direction = climb.point[active], np.einsum("nij,nj->ni", climb.basis[active], move)
+    values = objective(points + direction, active)
+    share = np.ones(len(active))
+    worse = ~(np.isfinite(values) & (done | (values > climb.value[active])))
+    if worse.any():
+        shorter = at_offsets(
+            objective, points[worse], active[worse], direction[worse, :, None], BACKTRACKS[:, None]
+        )
+        shorter = np.column_stack([climb.value[active[worse]], shorter])
+        best = np.where(np.isfinite(shorter), shorter, -np.inf).argmax(axis=1)
+        share[worse] = np.append(0, BACKTRACKS)[best]
+        values[worse] = shorter[np.arange(len(best)), best]
+    climb.point[active] = points + share[:, None] * direction
+    climb.value[active] = values
+    return share

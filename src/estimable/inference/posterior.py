@@ -1,0 +1,25 @@
+"""What the estimators maximise or integrate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimable.inference.data import Floats, Indices
+from estimable.inference.method import Likelihood
+from estimable.inference.space import Space
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The likelihood times the prior, as a function of the free parameters."""
+
+    likelihood: Likelihood
+    space: Space
+    root: Floats  # root @ root.T is roughly the covariance of an estimate
+    step: float = 1e-3  # for differences, in standard deviations; larger where values are noisy
+    with_prior: bool = True
+
+    def __call__(self, values: Floats, which: Indices) -> Floats:
+        with np.errstate(invalid="ignore"):
+            prior = self.space.log_prior(values) if self.with_prior else 0.0
+            return self.likelihood(self.space.complete(values), which) + prior
