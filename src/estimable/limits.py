@@ -14,6 +14,7 @@ MAX_EQUATIONS = 1_000
 MAX_NAMES = 1_000  # entries of any other table or list of names
 MAX_LAG = 400
 MAX_CARRIED = 1_000  # past values that one step hands to the next
+MAX_JOINT = 100  # states of one ODE system, or values in a stationary start
 
 MAX_HORIZON = 1_000_000
 MAX_HORIZONS = 1_000

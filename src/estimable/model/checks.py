@@ -50,7 +50,7 @@ def check_form(structure: Structure, source: Source) -> None:
         if distribution.discrete and equation.name not in structure.observed:
             raise ModelError(
                 f"'{equation.name}' is hidden, but {distribution.name} is discrete.",
-                "Only observed variables can be discrete: observe it, or draw it from a continuous distribution.",
+                "Only observed variables can be discrete: observe it, or make it continuous.",
                 equation.place,
             )
         if distribution.name == "StudentCopula" and equation.draw.arguments[-1].symbols - constants:
@@ -61,8 +61,8 @@ def check_form(structure: Structure, source: Source) -> None:
             )
 
 
-def check_values(structure: Structure, source: Source, timed: bool) -> None:
-    """The true values against bounds, constraints and priors. `timed` says that `dt` is a duration."""
+def check_values(structure: Structure, source: Source) -> None:
+    """The true values against bounds, constraints and priors."""
     for name, parameter in structure.parameters.items():
         with source.at("parameters", name):
             _require_inside(name, parameter)
@@ -72,9 +72,9 @@ def check_values(structure: Structure, source: Source, timed: bool) -> None:
     for constraint in structure.constraints:
         if not evaluate([constraint.slack], values)[0] > 0:
             names = sorted(leaf.value[0] for leaf in constraint.slack.symbols)
-            shown = "".join(f", {name} = {values[symbol(name)]:.15g}" for name in names)
+            shown = ", ".join(f"{name} = {values[symbol(name)]:.15g}" for name in names)
             raise ModelError(
-                f"The true values break the constraint {constraint.text!r}{shown.replace(',', ':', 1)}.",
+                f"The constraint {constraint.text!r} does not hold at {shown or 'any value'}.",
                 "Change the values or the constraint. It must hold strictly.",
                 source.place("constraints", texts.index(constraint.text)),
             )
@@ -85,7 +85,7 @@ def check_values(structure: Structure, source: Source, timed: bool) -> None:
                 "Check the prior's arguments, and that it allows this value.",
                 source.place("parameters", name, "prior"),
             )
-    if timed:
+    if structure.continuous:
         _require_forward(structure, source)
 
 
@@ -101,14 +101,15 @@ def check_series(structure: Structure, source: Source) -> None:
 
 def _require_inside(name: str, parameter: Parameter) -> None:
     value, lower, upper = parameter.value, parameter.lower, parameter.upper
+    bounds = f"({lower:.15g}, {upper:.15g})"
     if not lower < upper:
         raise ModelError(
-            f"The lower bound of '{name}', {lower:.15g}, is not below its upper bound, {upper:.15g}.",
+            f"The lower bound of '{name}' is not below its upper bound: {bounds}.",
             "Correct the bounds. A known number goes in [constants].",
         )
     if not lower < value < upper:
         raise ModelError(
-            f"The true value of '{name}', {value:.15g}, is outside its bounds ({lower:.15g}, {upper:.15g}).",
+            f"The true value of '{name}', {value:.15g}, is outside its bounds {bounds}.",
             "Bounds are open: move the value strictly inside them, or widen them.",
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from estimable.algebra.expression import Expr, symbol, total
 from estimable.errors import ModelError
+from estimable.model.distributions import log_prior
 from estimable.model.inputs import read_input
 from estimable.model.parameter import Parameter
 from estimable.model.schema import Keys, TimesEntry, example
@@ -124,14 +125,7 @@ def log_priors(structure: Structure, source: Source) -> dict[str, Expr]:
     scope = Scope(fixed_names(structure), advice="A prior uses parameters and constants.")
     for name, parameter in structure.parameters.items():
         if parameter.prior is not None:
-            from estimable.model.distributions import log_prior
-
             with source.at("parameters", name, "prior"):
                 distribution, arguments = scope.distribution(parse_expression(parameter.prior))
-                if distribution.discrete:
-                    raise ModelError(
-                        f"{distribution.name} is discrete, so it cannot be a prior.",
-                        "Use a continuous distribution, such as Gamma or Beta.",
-                    )
                 terms[name] = log_prior(distribution, symbol(name), arguments)
     return terms

@@ -45,6 +45,7 @@ def build(keys: Keys, source: Source) -> Structure:
         advice,
     )
 
+    noise = [*keys.noise, *map(own_noise, lines)]
     equations, rates = [], []
     for name, (statement, place) in lines.items():
         with located(place):
@@ -55,18 +56,16 @@ def build(keys: Keys, source: Source) -> Structure:
             else:
                 equations.append(Equation(name, at_steps.translate(statement.right), place=place))
     if continuous:
-        equations += integrated(
-            rates, in_order(equations), keys.noise, fixed["dt"], structure.inputs
-        )
+        equations += integrated(rates, in_order(equations), noise, fixed["dt"], structure.inputs)
     if CLOCK in uses(equation.value for equation in equations):
         structure = replace(structure, inputs=with_clock(structure.inputs))
 
-    noise = [*keys.noise, *(own_noise(name) for name in lines)]
     starts = _starts(keys, fixed, changing, source)
     structure = replace(
         structure,
         equations=in_order(equations),
         noise=tuple(noise),
+        continuous=continuous,
         observed=tuple(declared(name, lines) or name for name in keys.observed),
         times={declared(name, lines) or name: times for name, times in structure.times.items()},
     )
@@ -102,8 +101,9 @@ def in_order(equations: Iterable[Equation]) -> tuple[Equation, ...]:
         sorter.prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
+        chain = " needs ".join(f"{name}[t]" for name in cycle)
         raise ModelError(
-            f"The equations form a cycle within one step: {' needs '.join(f'{n}[t]' for n in cycle)}.",
+            f"The equations form a cycle within one step: {chain}.",
             f"Use an earlier step on the right side, such as {cycle[1]}[t-1].",
             by_name[cycle[0]].place,
         ) from None
@@ -129,8 +129,9 @@ def _lines(keys: Keys, kinds: Mapping[str, str], source: Source) -> dict[str, Li
             statement = parse_statement(text)
             require_new(statement.name, kinds)
             if statement.name in lines:
+                first = lines[statement.name][1].line
                 raise ModelError(
-                    f"'{statement.name}' already has an equation, on line {lines[statement.name][1].line}.",
+                    f"'{statement.name}' already has an equation, on line {first}.",
                     "Remove or rename one of the two.",
                 )
             if len(lines) == MAX_EQUATIONS:

@@ -26,11 +26,13 @@ def read_input(name: str, entry: InputEntry, folder: Path) -> Array:
 
     column = entry.column or name
     try:
-        return input_array(name, read_columns(folder / entry.file, [column])[column])
+        values = read_columns(folder / entry.file, [column])[column]
     except DataError as error:
         # Point at the model's line, and keep the table's own place in the message.
         inner = DataError(error.cause, place=error.place)
         raise DataError(f"The input '{name}' cannot be read. {inner}", error.fix) from None
+    # A column may end before its neighbours do.
+    return input_array(name, values[: np.flatnonzero(~np.isnan(values)).max(initial=0) + 1])
 
 
 def input_array(name: str, values: Any) -> Array:

@@ -6,8 +6,9 @@ from typing import Final, Literal
 
 from estimable.algebra.expression import Expr, substitute, symbol
 from estimable.errors import ModelError, Place
-from estimable.limits import MAX_CARRIED
+from estimable.limits import MAX_CARRIED, MAX_JOINT
 from estimable.model.source import NO_FILE, Source
+from estimable.model.stationary import stationary_start
 from estimable.model.structure import Equation, Structure
 
 STATIONARY: Final = "stationary"
@@ -37,29 +38,33 @@ def with_lags(
     used = {leaf for equation in equations for leaf in equation.value.symbols}
     noise = tuple(name for name in structure.noise if symbol(name, 0) in used)
 
-    stationary = [name for name in depths if isinstance(starts.get(name), str)]
-    feeding = _ancestors(structure.equations, stationary)
     initial: dict[Expr, Expr] = {}
-    pending: list[Expr] = []
+    stationary: list[Expr] = []
     for name, (depth, place) in depths.items():
-        carrier = carriers.get(name, name)
+        carrier, start = carriers.get(name, name), starts.get(name)
         lags = [symbol(carrier, lag) for lag in range(1, depth + 1)]
-        start = starts.get(name)
-        if isinstance(start, str) or (start is None and name in noise and name in feeding):
-            pending += lags
-        elif start is None and name in noise:
+        if name in noise and start in (None, STATIONARY):
             initial |= {leaf: start_noise(carrier, leaf.value[1]) for leaf in lags}
+        elif isinstance(start, str):
+            stationary += lags
         else:
             _require_enough(name, depth, start, place, source)
             initial |= dict(zip(lags, start or (), strict=False))
-    if pending:
-        from estimable.model.stationary import stationary_start
-
-        with source.at("initial", stationary[0]):
-            initial |= stationary_start(equations, noise, pending, dict(initial))[0]
-    draws = {
-        leaf for value in initial.values() for leaf in value.symbols if leaf.value[1] is not None
-    }
+    if stationary:
+        with source.at("initial", stationary[0].value[0]):
+            if len(stationary) > MAX_JOINT:
+                raise ModelError(f"More values are stationary than the limit of {MAX_JOINT}.")
+            joint, _ = stationary_start(equations, noise, stationary, initial)
+        for name in noise:
+            if symbol(carriers.get(name, name), 1) in joint and isinstance(starts.get(name), list):
+                raise ModelError(
+                    f"'{name}' drives a stationary start, so its earlier values cannot be given.",
+                    "Remove this entry.",
+                    source.place("initial", name),
+                )
+        initial |= joint
+    fixed = set(map(symbol, [*structure.parameters, *structure.constants]))
+    draws = {leaf for value in initial.values() for leaf in value.symbols} - fixed
     return replace(
         structure,
         equations=equations,
@@ -103,19 +108,6 @@ def _with_carriers(
     for name, carrier in carriers.items():
         result.append(Equation(carrier, symbol(name, 0), place=depths[name][1], internal=True))
     return tuple(result)
-
-
-def _ancestors(equations: Sequence[Equation], names: Sequence[str]) -> set[str]:
-    """The names on which these variables depend, at any lag."""
-    parents = {
-        equation.name: {leaf.value[0] for leaf in _leaves(equation)} for equation in equations
-    }
-    found, frontier = set(names), list(names)
-    while frontier:
-        new = parents.get(frontier.pop(), set()) - found
-        found |= new
-        frontier += new
-    return found
 
 
 def _require_enough(

@@ -16,7 +16,6 @@ from estimable.model.schema import Keys, read_keys
 from estimable.model.source import NO_FILE, Source
 from estimable.model.spelling import declared, suggestion
 from estimable.model.structure import Structure
-from estimable.model.syntax import is_blank, parse_statement
 
 DEFAULT_HORIZONS = (4, 12, 20, 50)
 
@@ -34,7 +33,6 @@ class Model:
     structure: Structure
     _keys: Keys
     _source: Source
-    _timed: bool  # whether it has states in continuous time
 
     def __init__(self, **keys: Any) -> None:
         self._read(keys, NO_FILE)
@@ -51,7 +49,6 @@ class Model:
         """A model that has no written equations."""
         model = cls.__new__(cls)
         model._keys, model._source = read_keys({"title": title, "T": T}), NO_FILE
-        model._timed = CLOCK in structure.inputs
         check_form(structure, NO_FILE)
         model._adopt(structure)
         return model
@@ -102,12 +99,12 @@ class Model:
         return self._with(parameters=parameters, constants=constants)
 
     def with_series(self, series: int) -> Self:
-        """The model for this many series. Inputs that differ between series use their first rows."""
+        """The model for this many series, with the first rows of inputs that differ by series."""
         require_size(series=series)
         return self._with(series=read_keys({"series": series}).series)
 
     def with_inputs(self, inputs: Mapping[str, ArrayLike]) -> Self:
-        """The model with inputs replaced. Those of shape (series, steps) set the number of series."""
+        """The model with inputs replaced. A shape of (series, steps) sets the number of series."""
         for name in inputs.keys() - self.inputs.keys():
             raise SettingsError(f"The model has no input '{name}'.", suggestion(name, self.inputs))
         new = {name: input_array(name, values) for name, values in inputs.items()}
@@ -141,13 +138,11 @@ class Model:
     def _read(self, keys: Mapping[str, Any], source: Source) -> None:
         self._keys, self._source = read_keys(keys, source), source
         structure = build(self._keys, source)
-        lines = (line for line in self._keys.equations.split("\n") if not is_blank(line))
-        self._timed = any(parse_statement(line).kind == "d/dt" for line in lines)
         check_form(structure, source)
         self._adopt(structure)
 
     def _adopt(self, structure: Structure) -> None:
-        check_values(structure, self._source, self._timed)
+        check_values(structure, self._source)
         check_series(structure, self._source)
         inputs = {
             name: values[: structure.series] if values.ndim == 2 else values

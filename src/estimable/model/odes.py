@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from estimable.algebra.expression import Expr, substitute, symbol
+from estimable.algebra.expression import ZERO, Expr, substitute, symbol
+from estimable.algebra.flow import flow
 from estimable.errors import ModelError
+from estimable.limits import MAX_JOINT
 from estimable.model.inputs import CLOCK
 from estimable.model.structure import STEP, Equation
 
@@ -28,8 +30,9 @@ def integrated(
     `rates` hold the right sides, with the states at [t]; `others` are the remaining equations, in
     order. Those that follow from the states vary with them, and all else is held over the step.
     """
-    from estimable.algebra.flow import flow
-
+    if len(rates) > MAX_JOINT:
+        cause = f"There are more states in continuous time than the limit of {MAX_JOINT}."
+        raise ModelError(cause, place=rates[MAX_JOINT].place)
     states = {symbol(rate.name, 0): symbol(rate.name, "continuous") for rate in rates}
     varying = dict(states)
     for equation in others:
@@ -38,16 +41,16 @@ def integrated(
     sides = substitute([rate.value for rate in rates], varying)
     _require_smooth(rates, others, varying, noise)
 
-    start = symbol(CLOCK, 0) if "dt" in inputs else (STEP - 1) * duration
-    if not any(TIME in side.symbols for side in sides):
-        start = 0 * start
-    elif duration is symbol("dt", 0) and "dt" not in inputs:
-        place = next(
-            rate.place for rate, side in zip(rates, sides, strict=True) if TIME in side.symbols
-        )
-        raise ModelError(
-            "'time' needs a known length of each step.", "Make dt a constant or an input.", place
-        )
+    timed = [rate for rate, side in zip(rates, sides, strict=True) if TIME in side.symbols]
+    if not timed:
+        start = ZERO
+    elif "dt" in inputs:
+        start = symbol(CLOCK, 0)
+    elif duration is symbol("dt", 0):
+        fix = "Make dt a constant or an input."
+        raise ModelError("'time' needs a known length of each step.", fix, timed[0].place)
+    else:
+        start = (STEP - 1) * duration
     before = [symbol(rate.name, 1) for rate in rates]
     ends = flow(dict(zip(states.values(), sides, strict=True)), before, TIME, start, duration)
     return [replace(rate, value=end) for rate, end in zip(rates, ends, strict=True)]
@@ -64,7 +67,7 @@ def _require_smooth(
     for equation in others:
         if symbol(equation.name, 0) in varying:
             used = uses([equation.value])
-            if any(name in noise or name in noisy or name.startswith("~") for name in used):
+            if any(name in noise or name in noisy for name in used):
                 noisy.add(equation.name)
     for rate in rates:
         for name in sorted(uses([rate.value]) & noisy):

@@ -94,3 +94,4 @@ class Structure:
     constraints: tuple[Constraint, ...] = ()
     log_prior: Expr | None = None
     series: int = 1
+    continuous: bool = False  # some equations are ODEs, integrated over a step of length `dt`

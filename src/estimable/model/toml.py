@@ -67,7 +67,7 @@ class _Bracket:
 
 
 class _Scanner:
-    """Follows which key each token belongs to. Whether the text is valid is for `tomllib` to say."""
+    """Follows which key each token belongs to, and leaves it to `tomllib` to find mistakes."""
 
     def __init__(self, source: Source) -> None:
         self.source = source

@@ -7,6 +7,7 @@ from functools import reduce
 
 from estimable.algebra.expression import ONE, Expr, apply, number, symbol
 from estimable.errors import ModelError
+from estimable.model.distributions import DISTRIBUTIONS, find
 from estimable.model.spelling import declared, plain, suggestion
 from estimable.model.structure import Distribution
 from estimable.model.syntax import (
@@ -89,8 +90,6 @@ class Scope:
                 "A single distribution is expected here.",
                 "Write, for example, Normal(mean, sd), with all arithmetic inside the brackets.",
             )
-        from estimable.model.distributions import find
-
         switches = {key: _switch(value) for key, value in node.keywords}
         options = {key: value for key, value in switches.items() if value is not None}
         found = find(node.name, options)
@@ -132,8 +131,6 @@ class Scope:
         return apply(name, *map(self.translate, nodes))
 
     def _not_a_function(self, name: str) -> ModelError:
-        from estimable.model.distributions import DISTRIBUTIONS
-
         if name in self.indexed:
             fix = f"An index takes square brackets: {name}[t]."
             return ModelError(f"'{name}' is not a function.", fix)
@@ -153,8 +150,9 @@ def expression(text: str, names: Iterable[str]) -> Expr:
 
 
 def _switch(node: Node) -> bool | None:
-    is_word = isinstance(node, Name) and node.lag is None
-    return {"true": True, "false": False}.get(node.name.lower()) if is_word else None  # type: ignore[union-attr]
+    if isinstance(node, Name) and node.lag is None:
+        return {"true": True, "false": False}.get(node.name.lower())
+    return None
 
 
 def _bind(
