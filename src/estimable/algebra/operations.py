@@ -34,7 +34,7 @@ def _special(name: str) -> Callable[..., Any]:
 
 def _numpy_only(function: Callable[..., Any]) -> Operation:
     """For drawing samples, which needs neither JAX nor a derivative."""
-    return Operation(lambda _, *args: function(*args))
+    return Operation(lambda _, *args: function(*map(np.asarray, args)))
 
 
 def _unary(
@@ -62,6 +62,7 @@ def _log_phi(x: Any) -> Any:
 def _log_ndtr(backend: Backend, x: Any) -> Any:
     """JAX's own loses the upper tail's digits, and jumps by 4e-9 where it turns to a series."""
     xp = backend.xp
+    x = xp.asarray(x)
     tail = 0.5 * backend.special.erfc(xp.abs(x) / math.sqrt(2))
     series = 1.0
     for odd in (11, 9, 7, 5, 3, 1):

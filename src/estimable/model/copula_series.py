@@ -17,7 +17,7 @@ from estimable.algebra.special import LOG_ROOT_TWO_PI, chebyshev, log1p, log_gam
 
 Array = NDArray[np.float64]
 
-_FRANK_DEGREE = 72
+_FRANK_TERMS = 72
 _STUDENT_TERMS = 40
 # The Student series runs in log1p(score^2 / _BEND), for scores up to 40.
 _BEND = 8.0
@@ -32,7 +32,8 @@ def frank_theta(tau: Expr) -> Expr:
 def student_radius(score: Expr, df: Expr) -> Expr:
     """sign(t) sqrt(df log1p(t^2 / df)), where t is Student's quantile at Phi(score).
 
-    Unlike t, the radius stays close to the score however heavy the tails are.
+    Unlike t, the radius stays close to the score however heavy the tails are. It is exact to
+    1e-10 for df >= 1, and to about 1e-7 at df = 0.5.
     """
     args = [df, log_gamma_ratio(df / 2, 0.5)]
     coefficients = [component(_StudentSeries(), args, k) for k in range(_STUDENT_TERMS)]
@@ -48,6 +49,13 @@ def _quadrature() -> tuple[Array, Array]:
 
 
 @cache
+def _interpolation(terms: int) -> tuple[Array, Array]:
+    """Positions in [-1, 1], and the matrix that turns values there into a series."""
+    positions = numpy_chebyshev.chebpts1(terms)
+    return positions, np.linalg.inv(numpy_chebyshev.chebvander(positions, terms - 1))
+
+
+@cache
 def _frank_coefficients() -> list[float]:
     def scaled_theta(position: Array) -> Array:
         tau = (position + 1) / 2
@@ -58,7 +66,8 @@ def _frank_coefficients() -> list[float]:
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         return low
 
-    return numpy_chebyshev.chebinterpolate(scaled_theta, _FRANK_DEGREE).tolist()
+    positions, fit = _interpolation(_FRANK_TERMS)
+    return (fit @ scaled_theta(positions)).tolist()
 
 
 def _frank_odds(theta: Array) -> Array:
@@ -83,7 +92,7 @@ class _StudentSeries:
     def evaluate(self, backend: Backend, args: Sequence[Any], keys: Sequence[int]) -> list[Any]:
         xp = backend.xp
         df, log_constant = (xp.asarray(arg)[..., None] for arg in args)
-        positions = numpy_chebyshev.chebpts1(_STUDENT_TERMS)
+        positions, fit = _interpolation(_STUDENT_TERMS)
         scores = np.sqrt(_BEND * np.expm1((positions + 1) / 2 * _REACH))
         target = log_ndtr(-scores) + LOG_ROOT_TWO_PI - log_constant
         nodes, weights = _quadrature()
@@ -102,7 +111,6 @@ class _StudentSeries:
             return step + 1, radius + miss * tail / stretch(radius * radius / df)
 
         _, radius = backend.while_loop(lambda state: state[0] < 8, newton, (0, scores + 0 * target))
-        fit = np.linalg.inv(numpy_chebyshev.chebvander(positions, _STUDENT_TERMS - 1))
         coefficients = (radius / scores) @ fit.T
         return [coefficients[..., key] for key in keys]
 

@@ -5,7 +5,6 @@ own, so that they can be computed once.
 """
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 
 from estimable.algebra.expression import Expr, apply, exp, log, maximum, where
 from estimable.algebra.special import (
@@ -25,6 +24,7 @@ from estimable.algebra.special import (
 )
 from estimable.errors import ModelError
 from estimable.model.copulas import COPULAS, SURVIVAL_COPULAS
+from estimable.model.spelling import suggestion
 from estimable.model.structure import Distribution
 
 
@@ -52,9 +52,10 @@ def _exponential(value: Expr, rate: Expr) -> Expr:
 def _poisson(value: Expr, mean: Expr) -> Expr:
     # In terms of mean / count, nothing large cancels when the count is large.
     unit = maximum(value, 1)
-    ratio = mean / unit
+    ratio, log_mean = mean / unit, exact_log(mean)
+    log_ratio = log(ratio) if log_mean is log(mean) else log_mean - log(unit)
     constant = value * log(unit) - unit - log_gamma(value + 1) + _require_count(value)
-    return constant + _times_log(value, exact_log(ratio), mean >= 0) - unit * (ratio - 1)
+    return constant + _times_log(value, log_ratio, mean >= 0) - unit * (ratio - 1)
 
 
 def _negative_binomial(value: Expr, mean: Expr, size: Expr) -> Expr:
@@ -172,12 +173,9 @@ DISTRIBUTIONS = {distribution.name: distribution for distribution in (*_UNIVARIA
 def find(name: str, options: Mapping[str, bool]) -> Distribution:
     """The distribution of this name, with options such as `survival=true`."""
     if name not in DISTRIBUTIONS:
-        by_lower_case = {known.lower(): known for known in DISTRIBUTIONS}
-        close = get_close_matches(name.lower(), by_lower_case, n=1)
-        hint = f"Did you mean '{by_lower_case[close[0]]}'? " if close else ""
         raise ModelError(
             f"'{name}' is not a known distribution.",
-            f"{hint}The distributions are {', '.join(DISTRIBUTIONS)}.",
+            suggestion(name, DISTRIBUTIONS, f"The distributions are {', '.join(DISTRIBUTIONS)}."),
         )
     for option in options:
         if option != "survival" or name not in SURVIVAL_COPULAS:

@@ -1,0 +1,94 @@
+"""What can be estimated, as formulas: functions of the parameters that a ridge leaves constant."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimable.algebra.expression import Expr
+from estimable.algebra.printing import to_text
+from estimable.diagnosis.formulas.evidence import CLEAR, Array, Evidence
+from estimable.diagnosis.formulas.relations import Relations, find_relations
+from estimable.diagnosis.formulas.terms import PLAIN, Terms
+from estimable.diagnosis.formulas.wording import formulas, weight_costs
+from estimable.model.structure import Structure
+
+# Costlier formulas are so many that one would fit by chance. This much cost is allowed for each
+# direction of the walk and each factor of e in its accuracy.
+_COST_PER_EVIDENCE = 1.5
+_MOST_FAILURES = 60
+
+
+def find_combinations(
+    structure: Structure,
+    points: Array,
+    tangents: Array,
+    moving: NDArray[np.bool_],
+    tolerance: float,
+) -> tuple[list[str], bool]:
+    """Independent functions that stay constant on a ridge, and whether they are all there are.
+
+    `points` (n, p) lie on the ridge to the relative accuracy `tolerance`, the truth first.
+    `tangents` (f, p) span the ridge at the truth. Formulas come simplest first, and after them
+    the names of the parameters that are not `moving`.
+    """
+    wanted = int(np.sum(moving)) - len(tangents)
+    evidence = Evidence(structure, points, tangents, moving, tolerance)
+    found: list[Expr] = []
+    if wanted > 0 and evidence.moving:
+        with np.errstate(all="ignore"):  # terms outside their domain are dropped
+            found = _select(Terms(structure, evidence), evidence, wanted)
+    names = [name for name, moves in zip(structure.parameters, moving, strict=True) if not moves]
+    return [*map(to_text, found), *names], len(found) == wanted
+
+
+def _select(terms: Terms, evidence: Evidence, wanted: int) -> list[Expr]:
+    """From the cheapest relation up, each that tells something new and passes verification."""
+    batches = list(find_relations(terms, evidence))
+    relations = [pair for batch in batches for pair in zip(batch.rows, batch.weights, strict=True)]
+    rated = [_rate(batch, terms, evidence) for batch in batches]
+    costs, gradients = map(np.concatenate, zip(*rated, strict=True))
+    queue = np.argsort(costs.round(6), kind="stable")[: np.isfinite(costs).sum()]
+    untold = np.eye(len(evidence.moving))  # projects away the gradients of what is found
+
+    def is_new(gradients: Array) -> NDArray[np.bool_]:
+        return np.abs(gradients @ untold).sum(axis=-1) > CLEAR * evidence.slack
+
+    found: list[Expr] = []
+    queue, failures = queue[is_new(gradients[queue])], 0
+    while len(queue) and len(found) < wanted and failures < _MOST_FAILURES:
+        relation, queue = relations[queue[0]], queue[1:]
+        for formula in formulas(terms, *relation, evidence.slack):
+            gradient = evidence.verify(formula)
+            if gradient is not None and is_new(gradient / np.abs(gradient).sum()):
+                found.append(formula)
+                news = untold @ gradient
+                untold -= np.outer(news, news) / (news @ news)
+                queue = queue[is_new(gradients[queue])]
+                break
+        else:
+            failures += 1
+    return found
+
+
+def _rate(relations: Relations, terms: Terms, evidence: Evidence) -> tuple[Array, Array]:
+    """Each relation's cost, infinite if it is out, and its gradient relative to its parts."""
+    rows, weights = relations.rows, relations.weights
+    parts = np.sum(np.abs(weights) * terms.parts[rows], axis=1, keepdims=True)
+    drift, gradient = (
+        np.einsum("rt,rtc->rc", weights / parts, table[rows])
+        for table in (terms.drift, terms.gradient)
+    )
+    logged, count = terms.logged[rows], rows.shape[1]
+    cost = terms.cost[rows].sum(axis=1) + count - 1 + weight_costs(weights, evidence.slack)
+    cost += logged.any(axis=1) & ~logged.all(axis=1)
+    directions = np.minimum(terms.uses[rows].any(axis=1).sum(axis=1) - 1, len(evidence.tangents))
+    affordable = cost <= _COST_PER_EVIDENCE * -np.log(evidence.slack) * np.maximum(directions, 1)
+    if count == 1:
+        written = terms.shape[rows[:, 0]] == PLAIN
+        affordable |= written
+        cost += 2 * ~written  # as a pair it is worded, and its tie broken, like any other
+    else:
+        # Terms that cancel outright, as in a - b = 0 or a / b = 1, may owe it to these values.
+        level = np.sum(weights / parts * terms.level[rows], axis=1)
+        cost += 1.5 * (np.abs(level) < CLEAR * evidence.slack)
+    fits = np.abs(drift).max(axis=1) <= evidence.slack
+    return np.where(affordable & fits, cost, np.inf), gradient
