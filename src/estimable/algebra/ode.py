@@ -1,5 +1,6 @@
 """An ODE solve as a block, whose derivatives solve the sensitivity equations."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,8 +20,9 @@ from estimable.algebra.expression import (
     walk,
     where,
 )
-from estimable.algebra.integrate import Gauge, integrate
+from estimable.algebra.integrate import integrate
 from estimable.algebra.sensitive import solve_differentiably, with_lower_orders
+from estimable.algebra.steppers import Gauge
 
 Order = tuple[int, ...]
 Key = tuple[int, Order]  # a state, and the arguments in which to differentiate it
@@ -60,7 +62,8 @@ class Ode:
         system = _System(_programs(self, tuple(orders)), backend, lanes)
         states = range(len(self.rates))
         seeds = [float(order == (state,)) for order in orders[1:] for state in states]
-        end = integrate(backend, system, system.stack([*lanes[: len(states)], *seeds]))
+        start = system.stack(backend.xp.broadcast_arrays(*lanes[: len(states)], *seeds))
+        end = integrate(backend, system, start)
         return [end[orders.index(order), state].reshape(args[0].shape) for state, order in keys]
 
 
@@ -105,7 +108,7 @@ def _programs(ode: Ode, orders: tuple[Order, ...]) -> _Programs:
     rates = [rate for order in orders for rate in _sensitivities(ode, order)[1]]
     # A slope that is infinite, as that of sqrt(x) at 0, says nothing about the step ahead.
     slopes = [
-        [where(absolute(slope) < 1e150, slope, 0) for slope in row]
+        [where(absolute(slope) < math.inf, slope, 0) for slope in row]
         for row in jacobian(ode.rates, unknowns[0])
     ]
     # Unlike a norm of the Jacobian, these products do not depend on the units of the states.
@@ -146,21 +149,18 @@ class _System:
     def gauge(self, time: Any, y: Any) -> Gauge:
         *rows, speed, regime = self._run(self.programs.gauge, time, y)
         rates, gross = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-        return Gauge(self.stack(rates), self.stack(gross), self._fill(speed), self._fill(regime))
+        return Gauge(self.stack(rates), self.stack(gross), speed, regime)
 
     def jacobian(self, time: Any, y: Any) -> Any:
         return self.stack(self._run(self.programs.jacobian, time, y))
 
     def stack(self, rows: list[Any]) -> Any:
         states = len(self.programs.unknowns[0])
-        stacked = self.backend.xp.stack([self._fill(row) for row in rows])
-        return stacked.reshape(len(rows) // states, states, len(self.args[0]))
-
-    def _fill(self, row: Any) -> Any:
-        return self.backend.xp.broadcast_to(row, self.args[0].shape)
+        return self.backend.xp.stack(rows).reshape(len(rows) // states, states, *rows[0].shape)
 
     def _run(self, program: Program, time: Any, y: Any) -> list[Any]:
         values = {argument(position): arg for position, arg in enumerate(self.args)}
         for block, symbols in enumerate(self.programs.unknowns):
             values |= {name: y[block, state] for state, name in enumerate(symbols)}
-        return program({**values, CLOCK: time}, self.backend)
+        rows = program({**values, CLOCK: time}, self.backend)
+        return [self.backend.xp.broadcast_to(row, y.shape[2:]) for row in rows]
