@@ -4,6 +4,7 @@ import numpy as np
 
 from estimable.report.report import Report
 from estimable.results import check as r
+from estimable.results.outcomes import FOUND, NOT_CONVERGED, ON_BOUND
 
 EQUATIONS = """
 x[t] = phi * x[t-1] + sd_x * eta[t]   # the hidden level
@@ -43,7 +44,7 @@ def horizon(T, truth, K, estimators, lost=(), states=("x",), **changes):
     fits, estimates = {}, {}
     for name in estimators:
         found = values + rng.normal(size=(K, len(truth))) * list(sds.values())
-        outcome = np.array(["no maximum", "on a bound"] + ["found"] * (K - 2))
+        outcome = np.array([NOT_CONVERGED, ON_BOUND] + [FOUND] * (K - 2))
         found[0] = np.nan
         with_states = bool(states) and name != "likelihood"
         estimates[name] = r.Estimates(
@@ -57,7 +58,7 @@ def horizon(T, truth, K, estimators, lost=(), states=("x",), **changes):
             method="mcmc" if name == "marginal" else "exact",
             found=K - 1,
             on_bound=1,
-            failures={"no maximum": 1},
+            failures={NOT_CONVERGED: 1},
             parameters={n: statistics(found[:, j], truth[n]) for j, n in enumerate(truth)},
             states={s: {"mse": list(0.1 + rng.random(T) / 50)} for s in states if with_states},
             diagnostics={"max_rhat": 1.004} if name == "marginal" else {},
@@ -175,3 +176,12 @@ def twinned(**changes):
 def crowded(**changes):
     names = [f"beta_{k}" for k in range(19)] + ["carrying_capacity_of_the_northern_population"]
     return build(dict(zip(names, np.geomspace(1e-7, 1e8, 20), strict=True)), **changes)
+
+
+ODD_TITLE = "[bold red]$\\frac{$ <script>alert(1)</script> \x1b[2J\u202e :smile: 鹿\nend"
+ODD_NAME = "_$\\bad$<i>[/b]"
+
+
+def oddly_named():
+    """Text that Rich, a terminal, Matplotlib or a browser would like to interpret."""
+    return build({ODD_NAME: 1.0}, T=[4], states=[ODD_NAME], model={"title": ODD_TITLE})

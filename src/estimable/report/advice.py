@@ -96,7 +96,8 @@ def _proportions(direction: dict[str, float], moving: list[str]) -> str:
 def _repair(horizon: Horizon, ridge: Ridge) -> Iterator[Paragraph]:
     otherwise = "measure something that depends on them in another way"
     if _combinations(horizon) and ridge.complete:
-        otherwise = "write the model with each combination as one parameter"
+        each = "each" if _combinations(horizon)[1:] else "the"
+        otherwise = f"write the model with {each} combination as one parameter"
     choices = ridge.fix
     if not choices:
         yield Paragraph(f"Fix some of these parameters at known values, or {otherwise}.")

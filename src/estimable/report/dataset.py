@@ -1,9 +1,10 @@
 """The arrays of a check as one labelled data set, in memory and in netCDF.
 
 Horizons differ in length, so the data set is padded with NaN. It is described as a list of
-unpadded pieces, which lets the file be written and read without ever holding the padding.
+unpadded pieces, which lets the file be written and read without holding the padding.
 """
 
+import io
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -145,8 +146,8 @@ def write_netcdf(result: Check, arrays: Mapping[int, Arrays], path: Path, mark: 
 
     pieces, labels = _layout(result, arrays)
     text = h5py.string_dtype()
-    # Through a Python file: HDF5's own driver can crash the process on a full disk.
-    with path.open("wb+") as handle, h5netcdf.File(handle, "w") as file:
+    content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
+    with h5netcdf.File(content, "w") as file:
         for name, values in labels.items():
             if values.size:
                 file.dimensions[name] = values.size
@@ -167,6 +168,7 @@ def write_netcdf(result: Check, arrays: Mapping[int, Arrays], path: Path, mark: 
             file[piece.variable][_region(piece.at, values.shape)] = values
         index = json.dumps([[piece.variable, piece.at, piece.values.shape] for piece in pieces])
         file.attrs.update(_attributes(result) | {"fingerprint": mark, "pieces": index})
+    path.write_bytes(content.getbuffer())
 
 
 def _chunks(dimensions: tuple[str, ...], labels: dict[str, NDArray[Any]]) -> tuple[int, ...]:

@@ -24,9 +24,10 @@ def overview(result: Check) -> list[PageBlock]:
     """The answer, the advice and the main tables: what a notebook shows."""
     horizon = longest(result)
     blocks: list[PageBlock] = [answer(horizon), *context(result)]
-    blocks += [Heading("What to do"), *advice(result), Heading("Results"), *_tables(horizon)]
+    blocks += [Heading("What to do"), *advice(result), Heading("Results")]
     if fitted(horizon):
-        blocks.insert(blocks.index(Heading("Results")) + 1, _GLOSSARY)
+        blocks.append(_GLOSSARY)
+    blocks += _tables(horizon)
     blocks += tables.horizons_table(result)
     if result.settings.paper:
         blocks += tables.paper_tables(result)

@@ -14,17 +14,18 @@ _LETTERS = {
     unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"): letter
     for letter in "αβγδεζηθικλμνξπρστυφχψω"
 }
-_GREEK = _LETTERS | {name.title(): letter.upper() for name, letter in _LETTERS.items()}
-_GREEK["eps"] = "ε"
+# Only the capitals that do not look like Latin ones.
+_CAPITALS = {name.title(): s.upper() for name, s in _LETTERS.items() if s in "γδθλξπσφψω"}
+_GREEK = _LETTERS | _CAPITALS | {"eps": "ε"}
 _SIGNS = {"-": "−", "*": "⋅", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "~": "∼"}
 # How tightly a typeset piece holds together. A looser piece inside a tighter one needs brackets.
-_COMPARISON, _SUM, _PRODUCT, _FRACTION, _ATOM = range(5)
+_COMPARISON, _SUM, _SIGNED, _PRODUCT, _FRACTION, _ATOM = range(6)
 
 
 def typeset(source: str) -> list[Markup]:
     """One element for each equation."""
     lines = []
-    for line in source.splitlines():
+    for line in source.split("\n"):
         try:
             if not syntax.is_blank(line):
                 lines.append(_statement(syntax.parse_statement(line)))
@@ -84,18 +85,18 @@ def _piece(node: Node) -> tuple[Markup, int]:
         case Name(name, lag):
             return _name(name, lag), _ATOM
         case Negation(operand):
-            return _tag("mrow", _sign("-"), _at(operand, _PRODUCT)), _SUM
+            return _tag("mrow", _sign("-"), _at(operand, _PRODUCT)), _SIGNED
         case Binary("/", left, right):
-            return _tag("mfrac", _at(left), _at(right)), _FRACTION
+            return _tag("mfrac", _tag("mrow", _at(left)), _tag("mrow", _at(right))), _FRACTION
         case Binary("^", left, right):
-            return _tag("msup", _at(left, _ATOM), _at(right)), _FRACTION
+            return _tag("msup", _at(left, _ATOM), _tag("mrow", _at(right))), _FRACTION
         case Binary("*", left, right):
-            # A leading minus needs no brackets: (-a) b is -a b.
-            signed = isinstance(left, Negation)
-            factors = _at(left, _SUM if signed else _PRODUCT), _sign("*"), _at(right, _PRODUCT)
-            return _tag("mrow", *factors), _SUM if signed else _PRODUCT
+            start, tightness = _piece(left)
+            if tightness < _SIGNED:
+                start, tightness = _fenced(start), _ATOM
+            return start + _sign("*") + _at(right, _PRODUCT), min(tightness, _PRODUCT)
         case Binary(operator, left, right):
-            return _tag("mrow", _at(left, _SUM), _sign(operator), _at(right, _PRODUCT)), _SUM
+            return _at(left, _SUM) + _sign(operator) + _at(right, _PRODUCT), _SUM
         case Comparison(operators, (first, *rest)):
             tail = (_sign(sign) + _at(n, _SUM) for sign, n in zip(operators, rest, strict=True))
             return _tag("mrow", _at(first, _SUM), *tail), _COMPARISON
@@ -106,6 +107,6 @@ def _piece(node: Node) -> tuple[Markup, int]:
     assert isinstance(node, Call)
     arguments = [_at(argument) for argument in node.arguments]
     arguments += [_tag("mi", key) + _sign("=") + _at(value) for key, value in node.keywords]
-    # The Gamma and Beta distributions keep their names: Γ and Β would read as functions.
+    # The Gamma distribution keeps its name: Γ would read as the gamma function.
     function = _tag("mi", "Φ" if node.name == "Phi" else node.name)
     return _tag("mrow", function, _fenced(_commas(arguments))), _ATOM

@@ -24,7 +24,8 @@ _ESTIMATORS = {
 
 def methods(result: Check) -> Iterator[PageBlock]:
     yield Heading("Methods")
-    yield Paragraph(" ".join([*_design(result), *_decision(result), *_fits(result)]))
+    yield Paragraph(" ".join([*_design(result), *_decision(result)]))
+    yield Paragraph(" ".join(_fits(result)))
     yield software(result.versions, result.seconds)
     yield REFERENCES
 

@@ -20,8 +20,8 @@ def precision_advice(result: Check) -> Iterator[Paragraph]:
     horizon = horizons[-1]
     yield from _weak(horizon)
     yield from _stalled(horizons)
+    yield from _not_found(horizon)
     if estimator := leading(horizon):
-        yield from _not_found(horizon, estimator)
         yield from _on_bound(horizon, estimator)
         yield from _coverage(horizon, estimator)
     yield from _bias(horizon)
@@ -64,13 +64,20 @@ def _stalled(horizons: list[Horizon]) -> Iterator[Paragraph]:
         )
 
 
-def _not_found(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:
-    share = 1 - horizon.estimators[estimator].found / horizon.K
-    if share >= _NOTABLE_SHARE:
-        yield Paragraph(
-            f"There was no {estimator} estimate for {percent(share)} of the data sets, and yours "
-            "could be one of those. Bias and RMSE leave them out, so may look too good."
-        )
+def _not_found(horizon: Horizon) -> Iterator[Paragraph]:
+    for estimator, fits in horizon.estimators.items():
+        share = 1 - fits.found / horizon.K
+        if fits.skipped or share < _NOTABLE_SHARE:
+            continue
+        if not fits.found:
+            yield Paragraph(
+                f"There was no {estimator} estimate for any data set: do not use it here."
+            )
+        else:
+            yield Paragraph(
+                f"There was no {estimator} estimate for {percent(share)} of the data sets. "
+                "Its bias and RMSE leave those out, so may look too good."
+            )
 
 
 def _on_bound(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from estimable.report.blocks import Paragraph, Table
 from estimable.report.reading import ascending, fitted, leading, quantities, statistic
@@ -99,7 +100,7 @@ def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]
         header = ["state", "observable", "without data", "at best", *estimators]
         table = Table("Hidden states", header, rows).without_empty_columns()
         note = "Typical error over time (RMSE). At best: with the parameters known."
-        yield Table(table.caption, table.header, table.rows, note=note if table.header[2:] else "")
+        yield replace(table, note=note) if table.header[2:] else table
 
 
 def twins_table(horizon: Horizon) -> Iterator[Table]:
@@ -136,8 +137,8 @@ def _outcomes(fits: Estimator, count: int) -> str:
         said += f", {fits.on_bound} ({percent(fits.on_bound / fits.found)}) on a bound"
     if fits.fixed:
         said += f", with {listing(fits.fixed)} held at the truth"
-    if failures := sorted(fits.failures.items(), key=lambda failure: -failure[1]):
-        said += ". Not found: " + "; ".join(f"{why} ({n})" for why, n in failures)
+    for why, number_failed in sorted(fits.failures.items(), key=lambda failure: -failure[1]):
+        said += f"; in {number_failed}, {why}"
     return sentence(said)
 
 

@@ -32,7 +32,7 @@ def details_text(result: Check) -> Text:
     blocks += tables.states_table(horizon, estimators)
     parts = [render(blocks)]
     if horizon.estimators:
-        fits = [Heading(f"Fits at T = {horizon.T}"), *tables.fits_paragraphs(horizon)]
+        fits: list[Block] = [Heading(f"Fits at T = {horizon.T}"), *tables.fits_paragraphs(horizon)]
         parts.append(Text("\n").join(render([block]) for block in fits))
     parts.append(render([Heading("What to do"), *advice(result)]))
     return Text("\n\n").join(parts)

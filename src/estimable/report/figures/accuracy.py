@@ -1,6 +1,6 @@
 """How close the estimates come to the truth."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +16,7 @@ from estimable.report.figures.choice import (
 )
 from estimable.report.reading import fitted, leading, quantities, statistic
 from estimable.results.check import Horizon
+from estimable.results.outcomes import ON_BOUND
 
 if TYPE_CHECKING:
     from estimable.report.report import Report
@@ -46,7 +47,7 @@ def with_estimates(horizon: Horizon, estimator: str | None = None) -> list[str]:
 
 
 def with_state_errors(horizon: Horizon) -> list[str]:
-    return [name for name, state in horizon.states.items() if _state_curves(horizon, name)]
+    return [name for name in horizon.states if _state_curves(horizon, name)]
 
 
 def rmse(report: "Report", name: str | None = None, ax: Axes | None = None) -> Axes:
@@ -89,7 +90,7 @@ def estimates(
     reach = _FAR * (high - low) + abs(middle - truth) if high > low else np.inf
     far = abs(values - middle) > reach
     shown = np.clip(values, middle - reach, middle + reach)
-    bound = (fits[estimator].outcome == "on a bound") & ~far
+    bound = (fits[estimator].outcome == ON_BOUND) & ~far
     ax = style.axes(ax)
     size = np.clip(150 / np.sqrt(len(values)), 1.5, 25)
     for chosen, marker, colour, area, meaning in (
@@ -136,7 +137,8 @@ def spread(report: "Report", T: int | None = None, ax: Axes | None = None) -> Ax
         look = style.estimator_style(estimator)
         ax.hlines(rows, cuts[0], cuts[4], color=look["color"], linewidth=1)
         ax.hlines(rows, cuts[1], cuts[3], color=look["color"], linewidth=3.5)
-        ax.plot(cuts[2], rows, linestyle="", markerfacecolor="white", **look | {"markersize": 6})
+        look["markersize"] = 6
+        ax.plot(cuts[2], rows, linestyle="", markerfacecolor="white", **look)
     ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     style.label(ax, f"Spread of the estimates, T = {horizon.T}", f"(estimate − truth) / {unit}")
@@ -144,7 +146,7 @@ def spread(report: "Report", T: int | None = None, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, dict]]:
+def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, dict[str, Any]]]:
     state = horizon.states[name]
     curves = [
         (style.floats(values), {"color": colour, "linestyle": dashes, "label": meaning})
@@ -170,8 +172,8 @@ def state_error(
     ax = style.axes(ax)
     for values, look in _state_curves(horizon, name):
         steps = np.arange(1, len(values) + 1)
-        marks = {"marker": "_" if len(values) == 1 else "", "markevery": max(1, len(values) // 8)}
-        ax.plot(steps, values, linewidth=1.3, **marks | look)
+        look.setdefault("marker", "_" if len(values) == 1 else "")  # one point makes no line
+        ax.plot(steps, values, linewidth=1.3, markevery=max(1, len(values) // 8), **look)
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     style.label(ax, style.literal(name), "step, t", "error (RMSE)")

@@ -5,15 +5,17 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from estimable.report.blocks import Picture
 from estimable.report.figures import style
 
 _DPI = 180
-_PANEL = (3.1, 2.5)  # inches
+_PANEL = (3.2, 2.6)  # inches
 _LEGEND_HEIGHT = 0.35
 
 
@@ -27,8 +29,12 @@ def picture(
     columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
     width, height = size if len(panels) == 1 else (columns * _PANEL[0], rows * _PANEL[1])
-    figure = Figure((width, height + _LEGEND_HEIGHT), dpi=_DPI, layout="constrained")
-    entries = {}
+    figure = Figure(
+        (width, height + _LEGEND_HEIGHT),
+        dpi=_DPI,
+        layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.05),
+    )
+    entries: dict[str, Artist] = {}
     for index, draw in enumerate(panels, start=1):
         ax = figure.add_subplot(rows, columns, index)
         draw(ax=ax)
@@ -43,7 +49,8 @@ def picture(
             loc="outside lower center",
             ncols=len(entries),
             frameon=False,
-            fontsize=style.SMALL,
+            fontsize=style.SMALL - 1,
+            columnspacing=1.2,
         )
     png = io.BytesIO()
     with warnings.catch_warnings():

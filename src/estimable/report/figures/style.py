@@ -16,6 +16,7 @@ BLUE, ORANGE, GREEN, RED, PINK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#C
 INK, GREY, PALE = "#222222", "#777777", "#E8E8E8"
 SIZE = (5.2, 3.5)  # inches
 SMALL = 9  # points
+_STEPS = (1, 2, 5, 10)
 _ESTIMATORS = {"likelihood": (BLUE, "o"), "marginal": (GREEN, "s"), "joint": (ORANGE, "^")}
 
 
@@ -26,8 +27,10 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=SMALL)
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
+    ax.yaxis.set_major_locator(MaxNLocator(7, steps=_STEPS))
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.get_offset_text().set_fontsize(SMALL - 1)
     return ax
 
 
@@ -70,7 +73,7 @@ def plain_log_ticks(axis: Axis) -> None:
     """A few ticks in ordinary digits, however short the range of a logarithmic axis."""
     low, high = sorted(axis.get_view_interval())
     if high < 5 * low:
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=_STEPS))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())
