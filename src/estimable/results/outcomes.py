@@ -10,6 +10,8 @@ NOT_CONVERGED = "the optimiser did not converge"
 
 NO_MODE = "the posterior has no mode near the truth"
 UNRESOLVED = "the quadrature did not settle"
+NOT_MIXED = "the chains did not reach an R-hat below 1.01"
+ADRIFT = "the chains drifted away, so the posterior seems to have no mode"
 
 # The static paper's four checks, in its order.
 GRADIENT = "the gradient is above 1e-5"
