@@ -67,6 +67,7 @@ def test_agrees_with_pyvinecopulib(family, survival, tau):
     inverse = oracle.hinv1(ndtr(np.column_stack([given, noise])))
     # In the Gumbel's dependent corner, the oracle's inverse fails its own h-function.
     sound = np.abs(oracle.hfunc1(np.column_stack([pairs[:, 0], inverse])) - ndtr(noise)) < 1e-10
+    sound |= family != "Gumbel"
     assert sound.mean() > 0.8
     assert inverse[sound] == pytest.approx(ndtr(score[sound]), abs=1e-8)
     if density:

@@ -31,7 +31,8 @@ def law(equations, lags, values, known=None, noise=("e",)):
 
 def drawn(name, distribution, *arguments):
     distribution = find(distribution, {})
-    return Equation(name, distribution.sample(E, *arguments), Draw(distribution, arguments, "e"))
+    draw = Draw(distribution, arguments, "e") if distribution.log_density else None
+    return Equation(name, distribution.sample(E, *arguments), draw)
 
 
 def test_one_state_with_a_helper_term():
@@ -106,8 +107,9 @@ def test_lanes_that_are_not_stationary_are_nan_on_both_backends():
     assert np.isnan(law([Equation("x", A * X1 + E)], [X1], {A: -1.0})[1])
 
 
-def test_a_copula_chain_starts_uniform():
-    starts, noise = stationary_start([drawn("x", "ClaytonCopula", X1, A)], ["e"], [X1], {})
+@pytest.mark.parametrize("copula", ["ClaytonCopula", "GaussianCopula"])
+def test_a_copula_chain_starts_uniform_even_if_tau_changes(copula):
+    starts, noise = stationary_start([drawn("x", copula, X1, A / STEP)], ["e"], [X1], {})
     assert starts == {X1: apply("Phi", *noise)}
 
 

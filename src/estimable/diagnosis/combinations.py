@@ -5,15 +5,15 @@ from numpy.typing import NDArray
 
 from estimable.algebra.expression import Expr
 from estimable.algebra.printing import to_text
-from estimable.diagnosis.formulas.evidence import CLEAR, Array, Evidence
 from estimable.diagnosis.formulas.relations import Relations, find_relations
 from estimable.diagnosis.formulas.terms import PLAIN, Terms
+from estimable.diagnosis.formulas.trail import CLEAR, Array, Trail
 from estimable.diagnosis.formulas.wording import formulas, weight_costs
 from estimable.model.structure import Structure
 
 # Costlier formulas are so many that one would fit by chance. This much cost is allowed for each
 # direction of the walk and each factor of e in its accuracy.
-_COST_PER_EVIDENCE = 1.5
+_COST_PER_EVIDENCE = 1.3
 _MOST_FAILURES = 60
 
 
@@ -31,33 +31,33 @@ def find_combinations(
     the names of the parameters that are not `moving`.
     """
     wanted = int(np.sum(moving)) - len(tangents)
-    evidence = Evidence(structure, points, tangents, moving, tolerance)
+    trail = Trail(structure, points, tangents, moving, tolerance)
     found: list[Expr] = []
-    if wanted > 0 and evidence.moving:
+    if wanted > 0 and trail.moving:
         with np.errstate(all="ignore"):  # terms outside their domain are dropped
-            found = _select(Terms(structure, evidence), evidence, wanted)
+            found = _select(Terms(structure, trail), trail, wanted)
     names = [name for name, moves in zip(structure.parameters, moving, strict=True) if not moves]
     return [*map(to_text, found), *names], len(found) == wanted
 
 
-def _select(terms: Terms, evidence: Evidence, wanted: int) -> list[Expr]:
+def _select(terms: Terms, trail: Trail, wanted: int) -> list[Expr]:
     """From the cheapest relation up, each that tells something new and passes verification."""
-    batches = list(find_relations(terms, evidence))
+    batches = list(find_relations(terms, trail))
     relations = [pair for batch in batches for pair in zip(batch.rows, batch.weights, strict=True)]
-    rated = [_rate(batch, terms, evidence) for batch in batches]
+    rated = [_rate(batch, terms, trail) for batch in batches]
     costs, gradients = map(np.concatenate, zip(*rated, strict=True))
     queue = np.argsort(costs.round(6), kind="stable")[: np.isfinite(costs).sum()]
-    untold = np.eye(len(evidence.moving))  # projects away the gradients of what is found
+    untold = np.eye(len(trail.moving))  # projects away the gradients of what is found
 
     def is_new(gradients: Array) -> NDArray[np.bool_]:
-        return np.abs(gradients @ untold).sum(axis=-1) > CLEAR * evidence.slack
+        return np.abs(gradients @ untold).sum(axis=-1) > CLEAR * trail.slack
 
     found: list[Expr] = []
     queue, failures = queue[is_new(gradients[queue])], 0
     while len(queue) and len(found) < wanted and failures < _MOST_FAILURES:
-        relation, queue = relations[queue[0]], queue[1:]
-        for formula in formulas(terms, *relation, evidence.slack):
-            gradient = evidence.verify(formula)
+        (rows, weights), queue = relations[queue[0]], queue[1:]
+        for formula in formulas(terms, rows, weights, trail.slack):
+            gradient = trail.verify(formula)
             if gradient is not None and is_new(gradient / np.abs(gradient).sum()):
                 found.append(formula)
                 news = untold @ gradient
@@ -69,7 +69,7 @@ def _select(terms: Terms, evidence: Evidence, wanted: int) -> list[Expr]:
     return found
 
 
-def _rate(relations: Relations, terms: Terms, evidence: Evidence) -> tuple[Array, Array]:
+def _rate(relations: Relations, terms: Terms, trail: Trail) -> tuple[Array, Array]:
     """Each relation's cost, infinite if it is out, and its gradient relative to its parts."""
     rows, weights = relations.rows, relations.weights
     parts = np.sum(np.abs(weights) * terms.parts[rows], axis=1, keepdims=True)
@@ -78,10 +78,12 @@ def _rate(relations: Relations, terms: Terms, evidence: Evidence) -> tuple[Array
         for table in (terms.drift, terms.gradient)
     )
     logged, count = terms.logged[rows], rows.shape[1]
-    cost = terms.cost[rows].sum(axis=1) + count - 1 + weight_costs(weights, evidence.slack)
+    cost = terms.cost[rows].sum(axis=1) + count - 1 + weight_costs(weights, trail.slack)
     cost += logged.any(axis=1) & ~logged.all(axis=1)
-    directions = np.minimum(terms.uses[rows].any(axis=1).sum(axis=1) - 1, len(evidence.tangents))
-    affordable = cost <= _COST_PER_EVIDENCE * -np.log(evidence.slack) * np.maximum(directions, 1)
+    mentions = terms.uses[rows].sum(axis=1)
+    cost += 2 * np.any(mentions > 1, axis=1)  # rather a - 2 * b than a - b - b
+    directions = np.minimum(np.count_nonzero(mentions, axis=1) - 1, len(trail.tangents))
+    affordable = cost <= _COST_PER_EVIDENCE * -np.log(trail.slack) * np.maximum(directions, 1)
     if count == 1:
         written = terms.shape[rows[:, 0]] == PLAIN
         affordable |= written
@@ -89,6 +91,6 @@ def _rate(relations: Relations, terms: Terms, evidence: Evidence) -> tuple[Array
     else:
         # Terms that cancel outright, as in a - b = 0 or a / b = 1, may owe it to these values.
         level = np.sum(weights / parts * terms.level[rows], axis=1)
-        cost += 1.5 * (np.abs(level) < CLEAR * evidence.slack)
-    fits = np.abs(drift).max(axis=1) <= evidence.slack
+        cost += 1.5 * (np.abs(level) < CLEAR * trail.slack)
+    fits = np.abs(drift).max(axis=1) <= trail.slack
     return np.where(affordable & fits, cost, np.inf), gradient

@@ -22,7 +22,7 @@ from estimable.algebra.special import (
     require,
 )
 from estimable.model.copula_series import frank_theta, student_radius
-from estimable.model.structure import Distribution
+from estimable.model.structure import Distribution, Equation
 
 # A sample at this parameter equals one at independence to the last digit, and never divides by 0.
 _NEARLY_ZERO = 1e-30
@@ -30,13 +30,25 @@ _NEARLY_ZERO = 1e-30
 
 def _correlation(tau: Expr) -> tuple[Expr, Expr]:
     """rho and sqrt(1 - rho^2)."""
-    angle = math.pi / 2 * only_if(absolute(tau) < 1, tau)
+    angle = math.pi * only_if(absolute(tau) < 1, tau) / 2
     return apply("sin", angle), apply("cos", angle)
 
 
 def _gaussian_sample(noise: Expr, given: Expr, tau: Expr) -> Expr:
     rho, spread = _correlation(tau)
     return Phi(rho * Phi_inv(given) + spread * noise)
+
+
+def is_copula_given(equation: Equation, given: Expr) -> bool:
+    """Whether the equation draws from a copula conditional on `given`."""
+    if equation.draw:
+        return equation.draw.distribution.link == "Phi" and equation.draw.arguments[0] is given
+    # The Gaussian copula is a plain equation, known by its form.
+    match Phi_inv(equation.value):
+        case Expr(op="add", args=(Expr(args=(rho, _)), Expr(args=(_, noise)))) if rho.op == "sin":
+            spread = apply("cos", *rho.args)
+            return equation.value is Phi(rho * Phi_inv(given) + spread * noise)
+    return False
 
 
 def _student(score: Expr, df: Expr) -> tuple[Expr, Expr]:

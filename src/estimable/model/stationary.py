@@ -7,6 +7,7 @@ from estimable.algebra.expression import ZERO, Expr, apply, substitute, symbol, 
 from estimable.algebra.lyapunov import stationary_draw
 from estimable.algebra.special import Phi
 from estimable.errors import ModelError
+from estimable.model.copulas import is_copula_given
 from estimable.model.structure import STEP, Equation
 
 _UNLINK = {"Phi": "Phi_inv", "exp": "log"}
@@ -74,10 +75,7 @@ class _Recursion:
     def is_copula_chain(self, lag: Expr, lags: Sequence[Expr]) -> bool:
         """Whether it is the only lag of a copula draw given itself, which is uniform."""
         name = lag.value[0]
-        draw = self.equations[name].draw
-        if draw is None or draw.distribution.link != "Phi":
-            return False
-        return draw.arguments[0] is lag and symbol(name, 2) not in lags
+        return is_copula_given(self.equations[name], lag) and symbol(name, 2) not in lags
 
     def closure(self, lags: Sequence[Expr]) -> list[Expr]:
         """These lags, and all that they depend on."""

@@ -24,7 +24,8 @@ def written_parts(structure: Structure) -> list[list[Expr]]:
         parts.append(substitute(_written(equation), helpers))
         if equation.draw is None and parts[-1][0].symbols <= fixed:
             helpers[symbol(equation.name, 0)] = parts[-1][0]
-    return parts + [[expr] for expr in (*structure.initial.values(), *structure.derived.values())]
+    parts += [[expr] for expr in (*structure.initial.values(), *structure.derived.values())]
+    return [_unguarded(part) for part in parts]
 
 
 def subexpressions(
@@ -47,9 +48,14 @@ def subexpressions(
     return {node: sizes[node] for node in sorted(found, key=sizes.__getitem__)[:_MOST_ATOMS]}
 
 
-def summands(roots: Collection[Expr]) -> set[Expr]:
-    """All that the equations add or subtract."""
-    return {arg for node in walk(roots) if node.op in ("add", "subtract") for arg in node.args}
+def _unguarded(roots: list[Expr]) -> list[Expr]:
+    """Without the tests by which the package makes a value out of range NaN."""
+    guards = {
+        node: node.args[1]
+        for node in walk(roots)
+        if node.op == "where" and node.args[2].op == "number" and math.isnan(node.args[2].value)
+    }
+    return substitute(roots, guards)
 
 
 def _written(equation: Equation) -> list[Expr]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimable.diagnosis.formulas.evidence import CLEAR, Array, Evidence
 from estimable.diagnosis.formulas.terms import PLAIN, Indices, Terms
+from estimable.diagnosis.formulas.trail import CLEAR, Array, Trail
 
 # Bounds on the work, which bind only where dozens of parameters move.
 _MOST_COMPARISONS = 6_000_000
@@ -17,19 +17,19 @@ _COLUMN_ORDERS = 12
 
 @dataclass(frozen=True)
 class Relations:
-    """Relations of equally many terms: each row of `rows` names terms, and `weights` weighs them."""
+    """Relations of equally many terms, one a row: which terms, and their weights."""
 
     rows: Indices
     weights: Array
 
 
-def find_relations(terms: Terms, evidence: Evidence) -> Iterator[Relations]:
+def find_relations(terms: Terms, trail: Trail) -> Iterator[Relations]:
     """Terms that are constant, pairs that move in step, and sums over three parameters or more."""
-    still = np.abs(terms.drift).max(axis=1) <= evidence.slack * terms.parts
+    still = np.abs(terms.drift).max(axis=1) <= trail.slack * terms.parts
     yield Relations(np.flatnonzero(still)[:, None], np.ones((still.sum(), 1)))
-    yield _pairs(terms, np.flatnonzero(~still), evidence.slack)
-    for weights in _circuits(evidence):
-        yield _separable(terms, weights, evidence.slack)
+    yield _pairs(terms, np.flatnonzero(~still), trail.slack)
+    for weights in _circuits(trail):
+        yield _separable(terms, weights, trail.slack)
 
 
 def _pairs(terms: Terms, rows: Indices, slack: float) -> Relations:
@@ -39,7 +39,7 @@ def _pairs(terms: Terms, rows: Indices, slack: float) -> Relations:
     angles = 2 * slack * terms.parts[rows] / np.abs(terms.drift[rows]).max(axis=1)
     leaders = directions[: _MOST_COMPARISONS // max(len(rows), 1)]
     parallel = np.abs(directions @ leaders.T) >= np.cos(np.clip(angles, 1e-6, 0.1))[:, None]
-    parallel &= np.tri(*parallel.shape, k=-1, dtype=bool)
+    parallel &= np.tri(len(rows), len(leaders), k=-1, dtype=bool)
     found = [np.empty((0, 2), dtype=int)]
     for _ in range(_PARTNERS):
         if len(followers := np.flatnonzero(parallel.any(axis=1))):
@@ -52,27 +52,28 @@ def _pairs(terms: Terms, rows: Indices, slack: float) -> Relations:
     return Relations(rows[pairs], weights)
 
 
-def _circuits(evidence: Evidence) -> list[Array]:
+def _circuits(trail: Trail) -> list[Array]:
     """Gradients that no tangent changes, each on a least set of three parameters or more.
 
     The ridge ties the parameters of such a set by exactly one equation, which has this gradient.
     """
-    size = len(evidence.moving)
+    size = len(trail.moving)
     shuffle = np.random.default_rng(0).permutation
     found: dict[bytes, Array] = {}
     for order in [np.arange(size), *(shuffle(size) for _ in range(_COLUMN_ORDERS))]:
-        for weights in _null_vectors(evidence.tangents, order, CLEAR * evidence.tangent_slack):
+        for weights in _null_vectors(trail.tangents, order, CLEAR * trail.tangent_slack):
             if np.count_nonzero(weights) > 2:
                 found.setdefault((weights != 0).tobytes(), weights)
     # The first order's circuits span all gradients, so they are kept before any other.
     circuits = list(found.values())
     members = np.cumsum([np.count_nonzero(weights) for weights in circuits])
-    return circuits[: max(size, np.searchsorted(members, _MOST_CIRCUIT_MEMBERS))]
+    return circuits[: max(size, int(np.searchsorted(members, _MOST_CIRCUIT_MEMBERS)))]
 
 
 def _null_vectors(matrix: Array, order: Indices, negligible: float) -> Iterator[Array]:
     """By Gauss and Jordan: each column that earlier ones span, as a combination of them."""
-    reduced, pivots = matrix.copy(), []
+    reduced = matrix.copy()
+    pivots: list[int] = []
     for column in order:
         rank = len(pivots)
         rest = np.abs(reduced[rank:, column])

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from estimable.algebra.derivative import derivative
 from estimable.algebra.evaluate import evaluate
 from estimable.algebra.expression import Expr, absolute, exp, log, sqrt, substitute, symbol
-from estimable.diagnosis.formulas.atoms import subexpressions, summands, written_parts
-from estimable.diagnosis.formulas.evidence import Array, Evidence
+from estimable.diagnosis.formulas.atoms import subexpressions, written_parts
+from estimable.diagnosis.formulas.trail import Array, Trail
 from estimable.model.structure import Structure
 
 Indices = NDArray[np.intp]
@@ -75,15 +75,15 @@ class Terms:
     along the ridge. `owner` is the only moving parameter in a term of one operand, else -1.
     """
 
-    def __init__(self, structure: Structure, evidence: Evidence) -> None:
+    def __init__(self, structure: Structure, trail: Trail) -> None:
         parts = written_parts(structure)
         roots = [root for part in parts for root in part]
-        written = subexpressions(roots, evidence.moving, evidence.fixed)
-        costs = dict.fromkeys(evidence.moving, 1.0)
+        written = subexpressions(roots, trail.moving, trail.fixed)
+        costs = dict.fromkeys(trail.moving, 1.0)
         costs |= {atom: _WRITTEN_DISCOUNT * size for atom, size in written.items()}
-        self.atoms = [*costs, *evidence.fixed]
-        values, slopes = evidence.measure(self.atoms)
-        pairs = self._pairs(parts, evidence, len(costs))
+        self.atoms = [*costs, *trail.fixed]
+        values, slopes = trail.measure(self.atoms)
+        pairs = self._pairs(parts, trail, len(costs))
         rows = _apply_shapes(values, slopes[:, 0], len(costs), pairs)
         shape, operands, values, gradient = map(np.concatenate, zip(*rows, strict=True))
 
@@ -91,19 +91,19 @@ class Terms:
         composite = operands[:, 0] != operands[:, 1]
         cost = np.array([s.cost for s in SHAPES])[shape] + atom_cost[operands[:, 0]]
         cost += composite * atom_cost[operands[:, 1]]
-        # Where a = b, a ridge keeps both a - b and a / b. How the model uses them breaks the tie.
-        sums = summands(roots)
-        added = np.array([atom in sums for atom in self.atoms])[operands[:, 0]]
-        cost += 0.01 * (added == (shape == LOGARITHM))
+        # Where a = b, a ridge keeps both a - b and a / b. The ratio wins if either is a scale.
+        scales = {symbol(name) for name, given in structure.parameters.items() if given.lower == 0}
+        is_scale = np.array([atom in scales for atom in self.atoms])[operands[:, 0]]
+        cost += np.where(is_scale, 0.02 * (shape == PLAIN), 0.01 * (shape == LOGARITHM))
 
-        drift = evidence.drift(values, gradient)
+        drift = trail.drift(values, gradient)
         usable = np.isfinite(drift).all(axis=1) & (drift.any(axis=1) | gradient.any(axis=1))
         order = np.flatnonzero(usable)[np.argsort(cost[usable], kind="stable")]
         self.shape, self.operands, self.cost = shape[order], operands[order], cost[order]
         self.level, self.gradient, self.drift = values[order, 0], gradient[order], drift[order]
         self.logged = np.array([s.logged for s in SHAPES])[self.shape]
         self.parts = np.maximum(np.abs(self.gradient).sum(axis=1), np.abs(self.drift).max(axis=1))
-        uses = np.array([[p in atom.symbols for p in evidence.moving] for atom in self.atoms])
+        uses = np.array([[p in atom.symbols for p in trail.moving] for atom in self.atoms])
         self.uses = uses[self.operands].any(axis=1)
         single = (self.uses.sum(axis=1) == 1) & ~composite[order]
         self.owner = np.where(single, self.uses.argmax(axis=1), -1)
@@ -113,9 +113,9 @@ class Terms:
         x, y = (self.atoms[atom] for atom in self.operands[row])
         return substitute([SHAPES[self.shape[row]].form], {_X: x, _Y: y})[0]
 
-    def _pairs(self, parts: Sequence[Sequence[Expr]], evidence: Evidence, movers: int) -> Indices:
+    def _pairs(self, parts: Sequence[Sequence[Expr]], trail: Trail, movers: int) -> Indices:
         """The atoms to compose: moving ones, or a moving and a fixed one of the same equation."""
-        count = max(len(evidence.moving), min(movers, _MOST_OPERANDS))
+        count = max(len(trail.moving), min(movers, _MOST_OPERANDS))
         paired = np.zeros((len(self.atoms),) * 2, dtype=bool)
         paired[:count, :count] = ~np.eye(count, dtype=bool)
         for part in parts:

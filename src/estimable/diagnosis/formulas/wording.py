@@ -9,8 +9,8 @@ from functools import reduce
 import numpy as np
 
 from estimable.algebra.expression import ONE, ZERO, Expr, exp, sqrt
-from estimable.diagnosis.formulas.evidence import Array
 from estimable.diagnosis.formulas.terms import LOGARITHM, Indices, Terms
+from estimable.diagnosis.formulas.trail import Array
 
 Weight = Fraction | float
 
@@ -19,15 +19,18 @@ _RATIOS |= {Fraction(10**power) for power in range(19)}
 _TIDY = sorted(_RATIOS | {1 / ratio for ratio in _RATIOS})
 _LOG_TIDY = np.log([float(ratio) for ratio in _TIDY])
 
-_TIDY_COST, _DECIMAL_COST = 2.5, 5.0
+_TIDY_COST, _DECIMAL_COST, _DIGIT_COST = 2.5, 4.0, 0.6
+_MOST_DIGITS = 9
 # On a rougher walk, a number that is free to fit would pass off one curve as another.
 _DECIMAL_SLACK = 1e-5
 
 
 def weight_costs(weights: Array, slack: float) -> Array:
     """What the numbers add to the cost of each relation; infinite where they cannot be trusted."""
-    nearest, tidy = _nearest_tidy(weights / weights[..., :1], slack)
-    decimal = _DECIMAL_COST if slack < _DECIMAL_SLACK else np.inf
+    ratios = weights / weights[..., :1]
+    nearest, tidy = _nearest_tidy(ratios, slack)
+    digits = np.minimum(_digits(ratios, slack), _digits(1 / ratios, slack))
+    decimal = _DECIMAL_COST + _DIGIT_COST * digits if slack < _DECIMAL_SLACK else np.inf
     return np.where(tidy, _TIDY_COST * (_LOG_TIDY[nearest] != 0), decimal).sum(axis=-1)
 
 
@@ -44,9 +47,19 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
         for unit in _units(exact, logged, bare):
             yield _formula(forms, [weight / unit for weight in exact], logged)
     else:
-        for digits in range(9):
-            rounded = [float(f"{ratio:.{digits}e}") for ratio in ratios[order] / ratios[order[0]]]
-            yield _formula(forms, rounded, logged)
+        # The weight that is to be 1 is the one that leaves the others shortest.
+        choices = ratios[order] / ratios[order[: logged or None], None]
+        lengths = _digits(choices, slack)
+        best = choices[lengths.sum(axis=1).argmin()]
+        for digits in range(_MOST_DIGITS):
+            yield _formula(forms, [float(f"{ratio:.{digits}e}") for ratio in best], logged)
+
+
+def _digits(numbers: Array, slack: float) -> Indices:
+    """How many significant digits it takes to write each number within the slack."""
+    leading = np.abs(numbers) / 10 ** np.floor(np.log10(np.abs(numbers)))
+    rounded = np.array([leading.round(places) for places in range(_MOST_DIGITS)])
+    return 1 + np.sum(np.abs(rounded - leading) > slack * leading, axis=0)
 
 
 def _nearest_tidy(ratios: Array, slack: float) -> tuple[Indices, Array]:

@@ -17,11 +17,11 @@ CLEAR = 10
 
 
 def _slack(accuracy: float) -> float:
-    """The error let pass: 100 times an accuracy of 1e-9, but under 5 times one of 1e-3."""
-    return accuracy**0.78
+    """The error let pass: ample where the points are exact, and tight where they are rough."""
+    return 2 * accuracy + min(100 * accuracy, 1e-6)
 
 
-class Evidence:
+class Trail:
     """Each moving parameter is measured by how far the walk took it, so units drop out."""
 
     def __init__(
