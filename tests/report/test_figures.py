@@ -120,3 +120,11 @@ def test_names_are_never_read_as_mathematics():
     pictures = list(gallery(records.oddly_named()))
     assert len(pictures) == 8
     assert all(picture.png.startswith(b"\x89PNG") for picture in pictures)
+
+
+def test_an_error_that_barely_falls_looks_level(ax):
+    before, after = ({"a": Quantity(truth=1, observable=True, crlb_sd=s)} for s in (0.251, 0.25))
+    report = records.changed(records.build(estimators=(), parameters=before), parameters=after)
+    low, high = figures.rmse(report, ax=ax).get_ylim()
+    assert low < 0.25 < high
+    assert high / low == pytest.approx(2)

@@ -90,7 +90,7 @@ def test_fits_that_failed_or_were_skipped_say_why():
     text = prose(records.changed(records.build(), estimators=estimators))
     assert "0 of 60 found; in 60, the density grows without limit." in text
     assert "15 (25%) on a bound, with phi held at the truth." in text
-    assert "marginal: not run. A ridge has no mode." in text
+    assert "marginal was not run: A ridge has no mode." in text
 
 
 def test_twins_states_and_derived_quantities_have_rows():

@@ -82,10 +82,10 @@ def horizons_table(result: Check) -> Iterator[Table]:
         yield Table(f"{what} as T grows", ["parameter", *(f"T = {h.T}" for h in horizons)], rows)
 
 
-def _typical(values: Sequence[float | None], power: int) -> str:
-    """The root of the mean over time of the values to this power."""
-    known = [value**power for value in values if value is not None]
-    return number(math.sqrt(sum(known) / len(known)) if known else None)
+def _typical(values: Sequence[float | None], squared: bool = False) -> str:
+    """The root mean square over time. An explosive state's squares would overflow."""
+    known = [math.sqrt(value) if squared else value for value in values if value is not None]
+    return number(math.hypot(*known) / math.sqrt(len(known)) if known else None)
 
 
 def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]:
@@ -93,8 +93,8 @@ def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]
     for name, state in horizon.states.items():
         errors = (horizon.estimators[estimator].states.get(name) for estimator in estimators)
         rows.append(
-            [name, status(state), _typical(state.prior_sd, 2), _typical(state.error_sd, 2)]
-            + [_typical(e.mse if e and state.observable else [], 1) for e in errors]
+            [name, status(state), _typical(state.prior_sd), _typical(state.error_sd)]
+            + [_typical(e.mse if e and state.observable else [], squared=True) for e in errors]
         )
     if rows:
         header = ["state", "observable", "without data", "at best", *estimators]
@@ -126,7 +126,7 @@ def fits_paragraphs(horizon: Horizon) -> Iterator[Paragraph]:
     """How the fits of each estimator went."""
     for name, fits in horizon.estimators.items():
         if fits.skipped:
-            yield Paragraph(f"{name}: not run. {sentence(fits.skipped)}")
+            yield Paragraph(f"{name} was not run: {sentence(fits.skipped)}")
         else:
             yield Paragraph(f"{name} ({fits.method}): {_outcomes(fits, horizon.K)}")
 
@@ -153,7 +153,7 @@ def diagnostics_table(result: Check) -> Iterator[Table]:
     checks = list(dict.fromkeys(key for _, _, fits in runs for key in fits.diagnostics))
     rows = [
         [str(horizon.T), name, fits.method, f"{fits.found}/{horizon.K}", str(fits.on_bound)]
-        + [number(fits.diagnostics.get(key)) for key in checks]
+        + [number(fits.diagnostics.get(key), 4) for key in checks]
         for horizon, name, fits in runs
     ]
     if rows:

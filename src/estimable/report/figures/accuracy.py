@@ -61,6 +61,9 @@ def rmse(report: "Report", name: str | None = None, ax: Axes | None = None) -> A
     if any(bounds):
         ax.plot(lengths, style.floats(bounds), "x--", color=style.INK, lw=1, label="Cramér-Rao sd")
     ax.set(xscale="log", yscale="log")
+    low, high = ax.get_ylim()
+    room = max(1, 2 * low / high) ** 0.5  # so that an error that barely falls looks level
+    ax.set_ylim(low / room, high * room)
     style.plain_log_ticks(ax.yaxis)
     if len(lengths) <= _MOST_TICKS:
         ax.set_xticks(lengths, map(str, lengths))

@@ -100,6 +100,8 @@ def _make_up(direction: Direction) -> str:
     """Such as "0.71 a − 0.71 b"."""
     loadings = sorted(direction.loadings.items(), key=lambda item: -abs(item[1]))
     large = [item for item in loadings if abs(item[1]) >= _LEAST_LOADING] or loadings[:1]
+    if len(large) == 1:
+        return style.literal(large[0][0])
     terms = [
         f"{'+' if weight * large[0][1] > 0 else '−'} {number(abs(weight), 2)} "
         + style.literal(name, 14)
