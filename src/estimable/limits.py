@@ -5,7 +5,7 @@ from estimable.errors import SettingsError
 MAX_MODEL_CHARACTERS = 4_000_000
 MAX_TABLE_BYTES = 200_000_000
 MAX_FORMULA_CHARACTERS = 20_000  # one equation or expression
-MAX_EQUATIONS_CHARACTERS = 200_000  # all equations together
+MAX_FORMULAS_CHARACTERS = 200_000  # all of them together
 MAX_NESTING = 64  # brackets within brackets
 MAX_DEPTH = 300  # operations applied one to the result of the other, as in a long sum
 

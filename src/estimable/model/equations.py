@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from estimable.algebra.expression import Expr, number, symbol
@@ -13,7 +14,7 @@ from estimable.model.lags import STATIONARY, Start, start_noise, with_lags
 from estimable.model.odes import TIME, integrated, uses
 from estimable.model.schema import Keys, example, misplaced
 from estimable.model.source import Source, located
-from estimable.model.spelling import declared, suggestion
+from estimable.model.spelling import declared, plain, suggestion
 from estimable.model.structure import STEP, Distribution, Draw, Equation, Structure
 from estimable.model.syntax import Statement, is_blank, parse_statement
 from estimable.model.translate import Scope
@@ -149,6 +150,12 @@ def _starts(
 ) -> dict[str, Start]:
     only = "A start uses only parameters, constants and noise."
     barred = dict.fromkeys([*changing, "t"], only)
+
+    @cache
+    def scope(lag: int) -> Scope:
+        draws = {noise: start_noise(noise, lag) for noise in keys.noise}
+        return Scope({**fixed, **draws}, (), barred, only)
+
     starts: dict[str, Start] = {}
     for written, texts in keys.initial.items():
         with source.at("initial", written):
@@ -156,14 +163,12 @@ def _starts(
             if name is None:
                 fix = misplaced(written) or suggestion(written, changing, example("initial"))
                 raise ModelError(f"'{written}' is not a variable, so it has no start.", fix)
-            if [text.strip().lower() for text in texts] == [STATIONARY] and STATIONARY not in fixed:
+            if [plain(text).strip().lower() for text in texts] == [
+                STATIONARY
+            ] and STATIONARY not in fixed:
                 starts[name] = STATIONARY
-                continue
-            values = []
-            for lag, text in enumerate(texts, start=1):
-                draws = {noise: start_noise(noise, lag) for noise in keys.noise}
-                values.append(Scope({**fixed, **draws}, (), barred, only).parse(text))
-            starts[name] = values
+            else:
+                starts[name] = [scope(lag).parse(text) for lag, text in enumerate(texts, start=1)]
     return starts
 
 

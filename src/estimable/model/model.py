@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from numbers import Real
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -87,15 +88,17 @@ class Model:
         """The model with other values of parameters or constants."""
         parameters, constants = dict(self.structure.parameters), dict(self.structure.constants)
         known = [*parameters, *constants]
-        for written, value in read_keys({"constants": values}).constants.items():
+        for written, value in values.items():
             name = declared(written, known)
             if name is None:
                 fix = suggestion(written, known, f"The names are: {', '.join(known)}.")
                 raise SettingsError(f"The model has no parameter or constant '{written}'.", fix)
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise SettingsError(f"The value of '{name}' should be a finite number: {value!r}.")
             if name in parameters:
-                parameters[name] = replace(parameters[name], value=value)
+                parameters[name] = replace(parameters[name], value=float(value))
             else:
-                constants[name] = value
+                constants[name] = float(value)
         return self._with(parameters=parameters, constants=constants)
 
     def with_series(self, series: int) -> Self:

@@ -107,9 +107,7 @@ class Keys(_Table):
     title: str | None = None
     observed: Texts = []
     noise: Texts = []
-    equations: Annotated[
-        str, Field(max_length=limits.MAX_EQUATIONS_CHARACTERS), BeforeValidator(_joined)
-    ] = ""
+    equations: Annotated[str, BeforeValidator(_joined)] = ""
     T: Steps | None = Field(None, max_length=limits.MAX_HORIZONS)
     series: Annotated[int, Field(ge=1, le=limits.MAX_SERIES), BeforeValidator(_whole)] | None = None
     constraints: Texts = []
@@ -154,7 +152,6 @@ _COMPLAINTS = {
     "too_short": "is empty",
     "missing": "is missing",
     "too_long": "has more entries than the limit of {max_length:,}",
-    "string_too_long": "is longer than the limit of {max_length:,} characters",
     "greater_than_equal": "should be at least {ge}",
     "less_than_equal": "is above the limit of {le:,}",
     "value_error": "{error}",
@@ -176,11 +173,22 @@ def read_keys(keys: Mapping[str, Any], source: Source = NO_FILE) -> Keys:
         if value is not None
     }
     try:
-        return Keys.model_validate(given)
+        checked = Keys.model_validate(given)
     except ValidationError as error:
         # A misspelt key is also a missing one, and says more.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise _explained(first, source) from None
+    _require_short(checked, source)
+    return checked
+
+
+def _require_short(keys: Keys, source: Source) -> None:
+    formulas = [keys.equations, *keys.constraints, *keys.derived.values()]
+    formulas += [text for texts in keys.initial.values() for text in texts]
+    formulas += [entry.prior or "" for entry in keys.parameters.values()]
+    if sum(map(len, formulas)) > (limit := limits.MAX_FORMULAS_CHARACTERS):
+        cause = f"Together, the formulas are longer than the limit of {limit:,} characters."
+        raise ModelError(cause, place=source.place("equations"))
 
 
 def misplaced(name: object) -> str | None:
@@ -206,4 +214,8 @@ def _explained(error: ErrorDetails, source: Source) -> ModelError:
         return ModelError(f"Unknown key '{key}'.", fix, place)
     complaint = _COMPLAINTS.get(error["type"], "is not valid").format(**error.get("ctx", {}))
     fix = misplaced(names[1]) if names[1:] else None
+    if error["type"] != "missing" and names[2:] in (["value"], ["steps"]):
+        names.pop()  # the short form has no such key
+    if error["type"] in ("float_type", "int_type") and isinstance(error["input"], str):
+        complaint += ", without quotes"
     return ModelError(f"'{'.'.join(names)}' {complaint}.", fix or example(path[0]), place)

@@ -98,12 +98,11 @@ class Scope:
         return found, tuple(map(self.translate, nodes))
 
     def _known(self) -> list[str]:
-        return [*self.bare, *self.indexed, *self.barred]
+        return list(dict.fromkeys([*self.bare, *self.indexed, *self.barred]))
 
     def _name(self, node: Name) -> Expr:
-        if node.lag is None and node.name in self.bare:
-            return self.bare[node.name]
-        name = declared(node.name, dict.fromkeys(self._known()))
+        is_exact = node.name in self.bare or node.name in self.indexed
+        name = node.name if is_exact else declared(node.name, self._known())
         if name is None:
             if node.lag is None and plain(node.name) in _PI:
                 return _PI["pi"]
