@@ -1,3 +1,5 @@
+from functools import reduce
+
 import jax
 import numpy as np
 import pytest
@@ -98,9 +100,10 @@ def test_derivatives_match_differences_even_at_ties(family, survival, tau):
 
 
 @pytest.mark.parametrize(("family", "survival"), FAMILIES[:4])
-def test_jax_agrees_with_numpy(family, survival):
+@pytest.mark.parametrize("by", [[], pytest.param([VALUE, GIVEN], marks=pytest.mark.slow)])
+def test_jax_agrees_with_numpy(family, survival, by):
     _, density = formulas(family, survival)
-    program = Program([density, derivative(derivative(density, VALUE), GIVEN)])
+    program = Program([reduce(derivative, by, density)])
     values = (*grid(9), -0.5, FREEDOM)
     with jax.enable_x64(True):
         run = jax.jit(lambda *a: program(dict(zip(SYMBOLS, a, strict=True)), jax_backend()))

@@ -12,7 +12,7 @@ from estimable.diagnosis.formulas.wording import formulas, weight_costs
 from estimable.model.structure import Structure
 
 # Costlier formulas are so many that one would fit by chance. This much cost is allowed for each
-# direction of the walk and each factor of e in its accuracy.
+# factor of e in the walk's accuracy, and half as much again for each further direction.
 _COST_PER_EVIDENCE = 1.3
 _MOST_FAILURES = 60
 
@@ -78,12 +78,13 @@ def _rate(relations: Relations, terms: Terms, trail: Trail) -> tuple[Array, Arra
         for table in (terms.drift, terms.gradient)
     )
     logged, count = terms.logged[rows], rows.shape[1]
-    cost = terms.cost[rows].sum(axis=1) + count - 1 + weight_costs(weights, trail.slack)
+    numbers, mentions = weight_costs(weights, trail.slack), terms.uses[rows].sum(axis=1)
+    cost = terms.cost[rows].sum(axis=1) + count - 1 + numbers
     cost += logged.any(axis=1) & ~logged.all(axis=1)
-    mentions = terms.uses[rows].sum(axis=1)
-    cost += 2 * np.any(mentions > 1, axis=1)  # rather a - 2 * b than a - b - b
-    directions = np.minimum(np.count_nonzero(mentions, axis=1) - 1, len(trail.tangents))
-    affordable = cost <= _COST_PER_EVIDENCE * -np.log(trail.slack) * np.maximum(directions, 1)
+    # Terms that share a parameter read badly (a - b - b) and, if weighted, can mimic any curve.
+    cost += np.where(np.any(mentions > 1, axis=1), np.where(numbers > 0, np.inf, 2), 0)
+    directions = np.clip(np.count_nonzero(mentions, axis=1) - 1, 1, len(trail.tangents))
+    affordable = cost <= _COST_PER_EVIDENCE * -np.log(trail.slack) * (1 + directions) / 2
     if count == 1:
         written = terms.shape[rows[:, 0]] == PLAIN
         affordable |= written
