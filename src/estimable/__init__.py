@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from estimable.errors import DataError, EstimableError, ModelError, ReportError, SettingsError
 
 if TYPE_CHECKING:
+    from estimable.model.draw import draw
     from estimable.model.file import load
     from estimable.model.model import Model
     from estimable.model.parameter import Parameter
@@ -20,6 +21,7 @@ _HOMES = {
     "Report": "report.report",
     "check": "study.check",
     "design": "points.design",
+    "draw": "model.draw",
     "load": "model.file",
 }
 
@@ -34,6 +36,7 @@ __all__ = [
     "SettingsError",
     "check",
     "design",
+    "draw",
     "load",
 ]
 

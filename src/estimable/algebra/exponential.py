@@ -65,7 +65,7 @@ class Exponential:
         norm = sum(abs(entry) for entry in entries)
         usable = norm < _LARGEST_NORM
         squarings = _HALVINGS + xp.ceil(xp.log2(xp.where(usable, xp.maximum(norm, 1.0), 1.0)))
-        matrix = xp.zeros((len(orders), self.size, self.size, len(norm)))
+        matrix = xp.zeros((len(orders), self.size, self.size, args[0].size))
         for position, entry in enumerate(entries):
             matrix = matrix + self._unit(orders, (), position) * entry
             matrix = matrix + self._unit(orders, (position,), position)

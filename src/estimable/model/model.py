@@ -1,7 +1,7 @@
 """A model, with the values at which it is to be judged."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any, Self
@@ -52,6 +52,37 @@ class Model:
         model._keys, model._source = read_keys({"title": title, "T": T}), NO_FILE
         check_form(structure, NO_FILE)
         model._adopt(structure)
+        return model
+
+    @classmethod
+    def from_functions(
+        cls,
+        observation: Callable[..., Any] | None = None,
+        transition: Callable[..., Any] | None = None,
+        initial: Any = None,
+        *,
+        parameters: Mapping[str, Any],
+        rates: Callable[..., Any] | None = None,
+        states: str | Sequence[str] | None = None,
+        noise: Mapping[str, int] | None = None,
+        **keys: Any,
+    ) -> Self:
+        """A model from functions written with jax.numpy, on scalars, vectors or dicts.
+
+        `observation(p, x, eps)` measures the states `x`; a static model has `observation(p, eps)`.
+        `transition(p, x, eta)` gives the next states, or `rates(p, x, time)` their derivatives.
+        `initial` is `initial(p)`, `initial(p, noise)`, the values themselves or "stationary".
+        `p` holds the parameters, constants, derived quantities, inputs and the step "t".
+
+        `states` and `observed` name the variables. `noise={"eta": 1}` sets a number of disturbances
+        that would otherwise be inferred. All other keys are those of the model file.
+        """
+        from estimable.model.functions import Functions, from_functions  # loads JAX
+
+        functions = Functions(observation, transition, rates, initial, states, noise or {})
+        written, structure = from_functions(functions, {"parameters": parameters, **keys})
+        model = cls.from_structure(structure)
+        model._keys = written
         return model
 
     @property

@@ -1,0 +1,134 @@
+"""Run a traced JAX function on arrays of expressions."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+
+from estimable.algebra.expression import ZERO, Expr, number, symbol, walk
+from estimable.errors import ModelError
+from estimable.model.tracing import linear
+from estimable.model.tracing.elementwise import select
+from estimable.model.tracing.idioms import SPELLED_OUT, Idiom
+from estimable.model.tracing.linear import Array
+from estimable.model.tracing.primitives import apply_primitive, each, is_known, numbers, values_of
+
+_CALLS = {
+    "jit": "jaxpr",
+    "checkpoint": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
+_UNSUPPORTED = "unsupported primitive"
+
+
+def interpret(function: Callable[..., Sequence[Any]], args: Sequence[Array]) -> list[Array]:
+    """The arrays that `function` returns, as expressions in those of `args`."""
+    outputs = _Interpreter(_idioms()).trace(function, args)
+    for node in walk(entry for output in outputs for entry in output.flat):
+        if node.op == "symbol" and node.value[0] == _UNSUPPORTED:
+            raise ModelError(
+                f"JAX's operation '{node.value[1][0]}' cannot be used on the unknowns of a model.",
+                "Write this step with arithmetic, elementary functions and jnp.where. Indices and "
+                "the lengths of loops must be fixed.",
+            )
+    return outputs
+
+
+@cache
+def _idioms() -> tuple[Idiom, ...]:
+    known: tuple[Idiom, ...] = ()
+    for function, holes, meaning in SPELLED_OUT:
+        (pattern,) = _Interpreter(known).trace(function, [np.array(hole) for hole in holes])
+        known += (Idiom(pattern.item(), holes, meaning),)
+    return known
+
+
+class _Interpreter:
+    def __init__(self, idioms: Sequence[Idiom]) -> None:
+        self._idioms = idioms
+
+    def trace(self, function: Callable[..., Any], args: Sequence[Array]) -> list[Array]:
+        with jax.enable_x64(True):
+            return self._run(jax.make_jaxpr(function)(*(np.zeros(a.shape) for a in args)), args)
+
+    def _run(self, program: Any, args: Sequence[Array]) -> list[Array]:
+        closed = program if isinstance(program, ClosedJaxpr) else ClosedJaxpr(program, ())
+        jaxpr = closed.jaxpr
+        known = dict(zip(jaxpr.constvars, map(numbers, closed.consts), strict=True))
+        known |= zip(jaxpr.invars, args, strict=True)
+
+        def read(variable: Any) -> Array:
+            kind = variable.aval
+            if isinstance(variable, Literal):
+                return numbers(np.asarray(variable.val, kind.dtype))
+            return known[variable]
+
+        for equation in jaxpr.eqns:
+            operands = list(map(read, equation.invars))
+            results = self._results(equation, operands)
+            if results is None:
+                results = _fallback(equation, operands)
+            results = results if equation.primitive.multiple_results else [results]
+            for variable, result in zip(equation.outvars, results, strict=True):
+                known[variable] = each(self._recognised, np.asarray(result, dtype=object))
+        return list(map(read, jaxpr.outvars))
+
+    def _recognised(self, entry: Any) -> Expr:
+        return reduce(lambda node, idiom: idiom.recognise(node), self._idioms, number(entry))
+
+    def _results(self, equation: JaxprEqn, args: list[Array]) -> Any:
+        """None where there is no rule."""
+        name, options = equation.primitive.name, equation.params
+        match name:
+            case _ if name in _CALLS:
+                return self._run(options[_CALLS[name]], args)
+            case "cond":
+                branches = [self._run(branch, args[1:]) for branch in options["branches"]]
+                return [each(select, args[0], *cases) for cases in zip(*branches, strict=True)]
+            case "scan":
+                return self._scan(options, args)
+            case "custom_linear_solve" if len(equation.outvars) == 1:
+                return [self._linear_solve(options, args)]
+        return apply_primitive(equation, args)
+
+    def _scan(self, options: dict[str, Any], args: list[Array]) -> list[Array]:
+        fixed, carried = options["num_consts"], options["num_carry"]
+        carry, series = args[fixed : fixed + carried], args[fixed + carried :]
+        shapes = [(options["length"], *out.shape) for out in options["jaxpr"].out_avals[carried:]]
+        collected = [np.full(shape, ZERO) for shape in shapes]
+        for step in range(options["length"])[:: -1 if options["reverse"] else 1]:
+            now = [values[step, ...] for values in series]
+            results = self._run(options["jaxpr"], [*args[:fixed], *carry, *now])
+            carry = results[:carried]
+            for values, result in zip(collected, results[carried:], strict=True):
+                values[step, ...] = result
+        return [*carry, *collected]
+
+    def _linear_solve(self, options: dict[str, Any], args: list[Array]) -> Array:
+        """The matrix is read off its products with unit vectors."""
+        fixed, right = args[: options["const_lengths"].matvec], args[-1]
+        units = numbers(np.eye(right.size).reshape(-1, *right.shape))
+        columns = [self._run(options["jaxprs"].matvec, [*fixed, unit])[0].ravel() for unit in units]
+        return linear.solve(np.stack(columns, axis=1), right.reshape(-1, 1)).reshape(right.shape)
+
+
+def _fallback(equation: Any, args: list[Array]) -> Any:
+    """Any primitive works on known numbers. Else it is an error, if its result is ever used."""
+    primitive = equation.primitive
+    if is_known(*args):
+        values = map(values_of, args, equation.invars)
+        return jax.tree.map(numbers, primitive.bind(*values, **equation.params))
+    # One mark for each entry, so that two of them never cancel.
+    results = [
+        np.reshape(
+            [symbol(_UNSUPPORTED, (primitive.name, object())) for _ in range(variable.aval.size)],
+            variable.aval.shape,
+        )
+        for variable in equation.outvars
+    ]
+    return results if primitive.multiple_results else results[0]
