@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import blackjax
 import jax
 import numpy as np
+from blackjax.mcmc.integrators import IntegratorState, yoshida_coefficients
 from numpy.typing import NDArray
 
 from estimable.inference.data import Floats, Indices
@@ -25,7 +26,7 @@ Sampler = Literal["hmc", "nuts"]
 CHAINS = 4
 # On N(0, I), a trajectory of length pi / 2 ends independent of its start. Going a little further
 # makes up for the rejections.
-LENGTH = 1.8
+LENGTH = 1.9
 DOUBLINGS = 4
 WINDOW = 40  # transitions in each part of the warm-up
 
@@ -43,6 +44,24 @@ class Effort:
 class Run(NamedTuple):
     variables: Floats  # (n, variables, chains, draws), in the order of `Target.variables`
     stats: dict[str, NDArray[Any]]  # each (n, chains, draws), by ArviZ's names
+
+
+def _three_stages(log_density: Callable[[Any], Any], _: Any) -> Callable[[Any, Any], Any]:
+    """BlackJAX's `yoshida` integrator for unit masses, as a loop, so that the gradient compiles
+    once. Near N(0, I) it loses far less energy than three leapfrog steps do."""
+    kicks, drifts = np.array(yoshida_coefficients[::2]), np.array(yoshida_coefficients[1::2])
+
+    def integrate(state: IntegratorState, step: Any) -> IntegratorState:
+        def stage(state: Any, lengths: Any) -> tuple[IntegratorState, None]:
+            position = state.position + step * lengths[0] * state.momentum
+            value, slope = jax.value_and_grad(log_density)(position)
+            momentum = state.momentum + step * lengths[1] * slope
+            return IntegratorState(position, momentum, value, slope), None
+
+        state = state._replace(momentum=state.momentum + step * kicks[0] * state.logdensity_grad)
+        return jax.lax.scan(stage, state, (drifts, kicks[1:]))[0]
+
+    return integrate
 
 
 class _Compiled:
@@ -75,14 +94,15 @@ class _Compiled:
         return blackjax.hmc.init(position, lambda x: self.target.log_density(x, frame))
 
     def _advance(self, key: Any, frame: Frame, state: Any, step: Any, leaps: Any) -> Any:
-        kernel = blackjax.nuts if self._sampler == "nuts" else blackjax.hmc
-        state, info = kernel.build_kernel()(
+        nuts = self._sampler == "nuts"
+        kernel = blackjax.nuts.build_kernel() if nuts else blackjax.hmc.build_kernel(_three_stages)
+        state, info = kernel(
             jax.random.wrap_key_data(key, impl="threefry2x32"),
             state,
             lambda x: self.target.log_density(x, frame),
             step,
             np.ones(self.target.dimension),
-            DOUBLINGS if self._sampler == "nuts" else leaps,
+            DOUBLINGS if nuts else leaps,
         )
         return state, {
             "acceptance_rate": info.acceptance_rate,
@@ -114,9 +134,9 @@ class Chains:
             self._code = _remembered(form, self._data.steps, self._data.structure.series, sampler)
         self._which, self._effort = which, effort
         self._generators = [np.random.default_rng(seed) for seed in seeds]
-        self._leaps = effort.fineness * math.ceil(1.4 * self._code.target.dimension**0.25)
-        self._longest_step = LENGTH / self._leaps if sampler == "hmc" else 1.0
-        self._step = np.full(len(which) * CHAINS, LENGTH / self._leaps)
+        self._leaps = effort.fineness * math.ceil(0.25 * self._code.target.dimension**0.25)
+        self._longest_step = LENGTH / self._leaps if sampler == "hmc" else 0.8
+        self._step = np.full(len(which) * CHAINS, self._longest_step)
 
     def run(self, centre: Floats, basis: Floats, draws: int) -> Run:
         with jax.enable_x64(True), np.errstate(all="ignore"):
