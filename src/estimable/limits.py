@@ -2,7 +2,7 @@
 
 from estimable.errors import SettingsError
 
-MAX_MODEL_CHARACTERS = 4_000_000
+MAX_MODEL_CHARACTERS = 2_000_000
 MAX_TABLE_BYTES = 200_000_000
 MAX_FORMULA_CHARACTERS = 20_000  # one equation or expression
 MAX_FORMULAS_CHARACTERS = 200_000  # all of them together

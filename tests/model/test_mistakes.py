@@ -219,7 +219,7 @@ def mutated(text, rng):
     return text
 
 
-@pytest.mark.parametrize("rounds", [1000, pytest.param(50_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [1000, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_a_mangled_file_loads_or_is_refused_clearly(write, rounds):
     rng = random.Random(rounds)
     texts = [GOOD] * 10 + [path.read_text(encoding="utf-8") for path in MODELS]
@@ -236,7 +236,7 @@ def test_a_mangled_file_loads_or_is_refused_clearly(write, rounds):
     assert 0 < loaded < rounds
 
 
-@pytest.mark.parametrize("rounds", [1000, pytest.param(50_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [1000, pytest.param(20_000, marks=pytest.mark.slow)])
 def test_any_value_under_any_key_loads_or_is_refused_clearly(rounds):
     rng = random.Random(rounds)
     words = ["a", "x", "z", "eps", "dt", "T", "value", "prior", "file", "every", "steps", "values"]

@@ -35,7 +35,7 @@ class Model:
     _keys: Keys
     _source: Source
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, /, **keys: Any) -> None:
         self._read(keys, NO_FILE)
 
     @classmethod

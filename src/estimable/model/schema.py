@@ -66,9 +66,11 @@ def _schedule(value: Any) -> Any:
 Real = Annotated[float, BeforeValidator(_native)]
 Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_native)]
 Step = Annotated[int, Field(ge=1, le=limits.MAX_HORIZON), BeforeValidator(_whole)]
-Steps = Annotated[list[Step], Field(min_length=1), BeforeValidator(_listed)]
+Steps = Annotated[list[Step], Field(min_length=1, fail_fast=True), BeforeValidator(_listed)]
 Formula = Annotated[str, BeforeValidator(_formula)]
-Texts = Annotated[list[str], Field(max_length=limits.MAX_NAMES), BeforeValidator(_listed)]
+Texts = Annotated[
+    list[str], Field(max_length=limits.MAX_NAMES, fail_fast=True), BeforeValidator(_listed)
+]
 Start = Annotated[list[Formula], Field(max_length=limits.MAX_LAG), BeforeValidator(_listed)]
 
 
