@@ -60,7 +60,7 @@ def walk(values, invariants, tolerance=1e-9, seed=0):
     reach = np.abs(points - truth).max(axis=0)
     moving = reach > 1e-10 * scale
     points[1:] += tolerance * reach * rng.uniform(-1, 1, points[1:].shape)
-    tangents *= scale * (1 + max(tolerance, 1e-7) * rng.uniform(-1, 1, tangents.shape))
+    tangents *= scale * (1 + max(tolerance, 1e-5) * rng.uniform(-1, 1, tangents.shape))
     return np.where(moving, points, truth), tangents * moving, moving
 
 
@@ -149,6 +149,11 @@ def test_units_change_nothing(text, unit):
 def test_the_users_own_formula_is_found(tolerance):
     text, values = "tanh(a) * b + atan(a * c)", values_in(["a b c"])
     assert search(values, [text], tolerance, structure_of(values, [text])) == ([text], True)
+
+
+@pytest.mark.parametrize("text", ["a / (b + 2.9)", "a^2 / (b^2 + 2.9)"])
+def test_the_estimable_value_is_not_printed_as_a_coefficient(text):
+    assert search(values_in([text]), [text]) == ([text], True)
 
 
 def test_a_known_parameter_serves_as_a_coefficient():

@@ -16,11 +16,6 @@ Array = NDArray[np.float64]
 CLEAR = 10
 
 
-def _slack(accuracy: float) -> float:
-    """The error let pass: ample where the points are exact, and tight where they are rough."""
-    return 2 * accuracy + min(100 * accuracy, 1e-6)
-
-
 class Trail:
     """Each moving parameter is measured by how far the walk took it, so units drop out."""
 
@@ -39,8 +34,8 @@ class Trail:
         self.fixed = {symbol(name): value for name, value in structure.constants.items()}
         self.fixed |= {parameters[j]: points[0, j] for j in np.flatnonzero(~moving)}
         self.points, self.reach = points[:, walked], reach[walked]
-        self.slack = _slack(max(tolerance, 1e-10))
-        self.tangent_slack = _slack(max(tolerance, 1e-7))
+        # The error let pass. Tangents come from finite differences, so they are rougher.
+        self.slack, self.tangent_slack = 2 * tolerance + 1e-7, 2 * tolerance + 1e-4
         directions = tangents[:, walked] / self.reach
         sizes = np.abs(directions).max(axis=1, keepdims=True, initial=0)
         self.tangents = directions / np.where(sizes > 0, sizes, 1)

@@ -20,7 +20,7 @@ _TIDY = sorted(_RATIOS | {1 / ratio for ratio in _RATIOS})
 _LOG_TIDY = np.log([float(ratio) for ratio in _TIDY])
 
 _TIDY_COST, _DECIMAL_COST, _DIGIT_COST = 2.5, 4.0, 0.6
-_MOST_DIGITS = 9
+_SHORT, _MOST_DIGITS = 3, 9
 # On a rougher walk, a number that is free to fit would pass off one curve as another.
 _DECIMAL_SLACK = 1e-5
 
@@ -46,13 +46,26 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
         bare = bool(np.all(terms.shape[rows] == LOGARITHM))
         for unit in _units(exact, logged, bare):
             yield _formula(forms, [weight / unit for weight in exact], logged)
-    else:
-        # The weight that is to be 1 is the one that leaves the others shortest.
-        choices = ratios[order] / ratios[order[: logged or None], None]
-        lengths = _digits(choices, slack)
-        best = choices[lengths.sum(axis=1).argmin()]
-        for digits in range(_MOST_DIGITS):
-            yield _formula(forms, [float(f"{ratio:.{digits}e}") for ratio in best], logged)
+        return
+    # The weight that is to be 1 is the one that leaves the others shortest.
+    choices = ratios[order] / ratios[order[: logged or None], None]
+    best = choices[_digits(choices, slack).sum(axis=1).argmin()]
+    length = _digits(best, slack).max()
+    # A long number may be the estimable value itself: a / (b + 3) = k also keeps a - k * b at 3k.
+    if len(rows) == 2 and not logged:
+        offsets = -(best @ terms.level[rows[order]]) / best
+        for below, offset in enumerate(offsets):
+            if abs(offset) > 0 and _digits(offset, slack) < min(length, _SHORT + 1):
+                shift = _rounded(abs(offset), _SHORT)
+                base = forms[below] + shift if offset > 0 else forms[below] - shift
+                yield forms[1 - below] / base
+    if length <= _SHORT or logged in (0, len(rows)):
+        for digits in range(1, _MOST_DIGITS + 1):
+            yield _formula(forms, [_rounded(ratio, digits) for ratio in best], logged)
+
+
+def _rounded(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
 
 
 def _digits(numbers: Array, slack: float) -> Indices:
