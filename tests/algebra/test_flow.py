@@ -20,6 +20,7 @@ ROBERTSON = {x: -a * x + 1e4 * y * z, y: a * x - 1e4 * y * z - b * y * y, z: b *
 BINDING = {x: -a * x * y + b * z - 0.1 * x, y: -a * x * y + b * z + 1 - y, z: a * x * y - b * z}
 # Equal to 1, but hides from `flow` that the coefficients are constant.
 DISGUISE = exp(1e-300 * time)
+TOLERANCES = [1e-6, pytest.param(1e-10, marks=pytest.mark.slow)]
 
 
 def solved(rates, initial, duration=1.0, start=0.0):
@@ -41,7 +42,7 @@ def oracle(rates, initial, duration, values):
     return solve_ivp(right_side, (0, duration), initial, **options).y[:, -1]
 
 
-@pytest.mark.parametrize("tolerance", [1e-6, 1e-10])
+@pytest.mark.parametrize("tolerance", TOLERANCES)
 @pytest.mark.parametrize(
     ("rates", "initial", "duration", "values"),
     [
@@ -72,7 +73,7 @@ def test_deep_decay_keeps_its_digits(factor):
 
 
 @pytest.mark.parametrize("factor", [ONE, DISGUISE])
-@pytest.mark.parametrize("tolerance", [1e-6, 1e-10])
+@pytest.mark.parametrize("tolerance", TOLERANCES)
 def test_a_long_chain_that_starts_empty(factor, tolerance):
     chain = [symbol("stage", k) for k in range(10)]
     rates = {now: 3 * factor * (fed - now) for fed, now in zip([ONE, *chain], chain, strict=False)}
@@ -94,7 +95,8 @@ def test_lanes_are_independent_and_wild_ones_give_nan():
     roots = solved({x: a * x * x}, [1])
     rates = np.array([0.5, 5.0, -1e9, np.nan, -1.0])
     together = run(roots, {a: rates}, 1e-6)[0]
-    np.testing.assert_array_equal(together, [run(roots, {a: rate}, 1e-6)[0] for rate in rates])
+    alone = [run(roots, {a: rate}, 1e-6)[0] for rate in rates]
+    np.testing.assert_allclose(together, alone, rtol=1e-15)  # BLAS rounds by the size of the batch
     np.testing.assert_allclose(together, np.where(rates < 1, 1 / (1 - rates), np.nan), rtol=1e-5)
 
 
@@ -112,7 +114,7 @@ def test_a_short_pulse_and_the_derivative_in_its_moment(factor):
     np.testing.assert_allclose(run([end, derivative(end, a)], {a: moments}), [exact] * 2, 1e-7)
 
 
-@pytest.mark.parametrize("tolerance", [1e-6, 1e-10])
+@pytest.mark.parametrize("tolerance", TOLERANCES)
 def test_switches_that_cannot_be_placed_beforehand(tolerance):
     rates = {x: where(x < 1, 2, 0.5), y: where(apply("sin", 5 * time) > 0, 1, 0)}
     found = run(solved(rates, [0, 0]), tolerance=tolerance)
@@ -124,7 +126,7 @@ def test_switches_that_cannot_be_placed_beforehand(tolerance):
     [
         ({x: -a * x * y * time, y: a * x * y - b * y}, {a: 0.6, b: 0.2}),
         ({x: -a * x + b * y + a, y: a * x - b * y}, {a: 0.6, b: 0.2}),
-        (BINDING, {a: 1e5, b: 1e4}),
+        pytest.param(BINDING, {a: 1e5, b: 1e4}, marks=pytest.mark.slow),
     ],
 )
 def test_derivatives_agree_with_differences(rates, values):

@@ -50,7 +50,8 @@ def integrate(backend: Backend, system: System, start: Any) -> Any:
         return state.attempts < 50 * tolerance ** (-1 / RADAU_STAGES)
 
     state = _advance(backend, system, state, tolerance, dormand_prince, 5, is_mild)
-    state = state._replace(attempts=0, step=xp.maximum(state.step, first))
+    # Once its transients have died out, a stiff system often needs a single step.
+    state = state._replace(attempts=0, step=xp.where(xp.isnan(first), np.nan, 1.0))
     state = _advance(backend, system, state, tolerance, radau, RADAU_STAGES, has_budget)
     return xp.where(state.time >= 1, state.y, np.nan)
 

@@ -111,17 +111,20 @@ def radau(backend: Backend, system: System, trial: Trial) -> tuple[Any, Any, Gau
     states = range(len(jacobian))
     identity = np.eye(len(states))[:, :, None, None]
     inverse = _inverse(backend, identity - h * method.eigenvalues[:, None] * jacobian)
-    times = trial.time + h * method.nodes[:, None]
+    times, back = trial.time + h * method.nodes[:, None], method.from_modes
 
     def mix(matrix: Any, stages: Any) -> Any:
-        return xp.einsum("ij,bsjl->bsil", matrix, stages)
+        # Several times faster than a product of complex arrays.
+        if np.iscomplexobj(matrix):
+            return mix(matrix.real, stages) + 1j * mix(matrix.imag, stages)
+        return xp.broadcast_to(matrix, (*stages.shape[:2], *matrix.shape)) @ stages
 
     def newton(state: Any) -> Any:
         count, going, changes, left = state
         rates = system.rates(times, trial.y[:, :, None] + changes)
         modes = mix(method.to_modes, h * mix(method.matrix, rates) - changes)
         solved = sum(inverse[:, k] * modes[:, None, k] for k in states)
-        correction = mix(method.from_modes, solved).real
+        correction = mix(back.real, solved.real) - mix(back.imag, solved.imag)
         changes = xp.where(going, changes + correction, changes)
         left = xp.where(going, abs(correction).max(axis=2), left)
         going = going & (trial.excess(left, trial.y + changes[:, :, -1]) > 0.1)
@@ -143,7 +146,10 @@ def _inverse(backend: Backend, matrix: Any) -> Any:
     def eliminate(state: Any) -> Any:
         k, matrix = state
         at_k = (xp.arange(len(matrix)) == k)[:, None, None]
-        row = xp.where(at_k, 1.0, matrix[k]) / matrix[k, k]
+        pivot = matrix[k, k]
+        row = xp.where(at_k, 1.0, matrix[k]) * (
+            pivot.conj() * (1 / (pivot.real**2 + pivot.imag**2))
+        )
         others = xp.where(at_k, 0.0, matrix) - matrix[:, k][:, None] * row
         return k + 1, xp.where(at_k[:, None], row, others)
 
