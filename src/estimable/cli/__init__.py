@@ -1,1 +1,5 @@
 """Arguments in, report out."""
+
+from estimable.cli.entry import main
+
+__all__ = ["main"]

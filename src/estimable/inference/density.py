@@ -134,7 +134,8 @@ def derive(step: Step) -> Density:
 
 
 def support_edges(step: Step) -> list[Expr]:
-    """The ends of each observation's range, where they are finite and move with the parameters."""
+    """The ends of each observation's range, where they are finite and move with the parameters,
+    in units of their usual distance from the data."""
     parameters = {symbol(name) for name in step.data.structure.parameters}
     edges = []
     for term in step.observations:
@@ -149,7 +150,7 @@ def support_edges(step: Step) -> list[Expr]:
                     with np.errstate(invalid="ignore"):
                         settled = np.abs(step.at_truth(beyond) - here) < 1e-6 * spread
                     if settled.all() and np.any(here != 0) and np.any(here != 1):
-                        edges.append(edge)
+                        edges.append(edge / np.median(spread))
     return edges
 
 

@@ -1,14 +1,13 @@
 """Choose the likelihood methods that a model allows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
-from estimable.algebra.expression import Expr
 from estimable.errors import ModelError
 from estimable.inference.data import Data
 from estimable.inference.density import Density, derive, no_density, support_edges
@@ -18,7 +17,7 @@ from estimable.inference.kalman import Kalman, linear_form
 from estimable.inference.laplace import Laplace
 from estimable.inference.method import Likelihood, Method
 from estimable.inference.sampled import Sampled
-from estimable.inference.step import Carry, Hidden, inline
+from estimable.inference.step import Hidden, inline
 from estimable.model.simulate import true_values
 
 GRID_SIZES = (24, 48, 96, 192, 384, 768)
@@ -46,8 +45,7 @@ class Engine:
     density: Density | None
     chain: Chain | None
     states: tuple[Hidden, ...]
-    edges: tuple[Expr, ...]  # ends of the data's range that move with the parameters
-    known: tuple[Carry, ...]
+    edges: tuple[Method, ...] = ()  # give the ends of the data's range, where parameters move them
 
     @classmethod
     def of(cls, data: Data) -> "Engine":
@@ -59,7 +57,7 @@ class Engine:
             # Noise that reaches an observation only at later steps is fine for a Kalman filter.
             if not (linear := linear_form(step, None)):
                 raise
-            engine = cls(_build(Kalman, linear), None, None, None, linear.states, (), ())
+            engine = cls(_build(Kalman, linear), None, None, None, linear.states)
             if not engine.is_finite(step.data):
                 raise error from None
             return engine
@@ -72,8 +70,11 @@ class Engine:
         else:
             chain = chain_form(step, density)
         joint = joint or _build(Laplace, density)
-        edges = tuple(support_edges(step)) if density.is_static else ()
-        engine = cls(main or joint, joint, density, chain, density.states, edges, density.known)
+        edges = tuple(
+            _build(Direct, replace(density, terms=(edge,)))
+            for edge in (support_edges(step) if density.is_static else ())
+        )
+        engine = cls(main or joint, joint, density, chain, density.states, edges)
         if engine.is_exact and not engine.is_finite(step.data):
             raise no_density(step.observations[-1])
         return engine
@@ -86,12 +87,22 @@ class Engine:
     def is_static(self) -> bool:
         return isinstance(self.main, Direct)
 
+    @property
+    def has_hidden_states(self) -> bool:
+        """Whether the model has hidden variables that the data and parameters leave uncertain."""
+        return bool(self.states) and not self.is_static
+
     def grids(self) -> list[Method]:
         """Ever finer grid filters, if the model has one random state."""
         return [_build(Grid, self.chain, size) for size in GRID_SIZES] if self.chain else []
 
     def samplers(self) -> list[Method]:
         return [_build(Sampled, self.main, draws) for draws in SAMPLE_SIZES]
+
+    def methods(self) -> dict[str, Method]:
+        """All by name, which is how a choice travels to another process."""
+        others = [] if self.is_exact else [*self.grids(), *self.samplers()]
+        return {method.name: method for method in [self.main, *others]}
 
     def smoother(self, method: Method) -> Method:
         """`method`, unless it cannot follow every hidden variable."""

@@ -21,9 +21,12 @@ from estimable.inference.data import Data, Floats, Indices
 from estimable.inference.step import Carry, reached
 from estimable.model.simulate import bind
 from estimable.model.structure import STEP
+from estimable.stopping import checkpoint
 
 # 1 asks a kernel for the joint density at the states' mode, 0 for the integral over them.
 JOINT = symbol("joint", ("option",))
+
+BLOCK_COST = 200  # operations for one output of an ODE solve or a root search
 
 Values = Mapping[Expr, Any]
 
@@ -159,7 +162,7 @@ class Kernel:
 
         nodes = list(walk(roots, into=lambda node: not is_outside(node)))
         outside = [node for node in nodes if node.symbols and is_outside(node)]
-        self.size = len(nodes)
+        self.size = len(nodes) + BLOCK_COST * sum(node.op == "component" for node in nodes)
         self._coefficients = Program(n for n in outside if all(map(_is_coefficient, n.symbols)))
         self._features = [node for node in outside if all(map(_is_data, node.symbols))]
         self._outside, self._body = outside, body
@@ -174,6 +177,7 @@ class Kernel:
         return self._programs[key]
 
     def __call__(self, lanes: Lanes, *extras: Any) -> Any:
+        checkpoint()
         data, width, capacity = lanes.data, len(lanes.index), lanes.capacity
         values = bind(data.structure, lanes.theta) | {JOINT: np.float64(lanes.joint)}
         coefficients = self._coefficients(values, replace(NUMPY, tolerance=lanes.tolerance))

@@ -46,8 +46,15 @@ class Likelihood:
     tolerance: float = 1e-10  # asked of inner solvers
     joint: bool = False  # the states maximised out, rather than integrated out
 
+    @classmethod
+    def quickest(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
+        """For a few hundred calls, which on a small model end before a compilation would."""
+        return cls(method, data, method.cost * data.steps > 6000, tolerance)
+
     def __call__(self, theta: Floats, which: Indices) -> Floats:
         """NaN where the model is not defined or an inner solver fails."""
+        if not len(theta):
+            return np.empty(0)
         with np.errstate(all="ignore"):
             sums = self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, which)
             return sums.reshape(len(theta), self.data.structure.series).sum(axis=1)
@@ -78,11 +85,12 @@ class Likelihood:
         while width > 8 and width * longest > 2**19:
             width //= 2
         parts = []
-        for start in range(0, max(len(index), 1), width):
+        for start in range(0, len(index), width):
             part = np.arange(start, min(start + width, len(index)))
-            padded = np.resize(part, width) if self.compiled and len(part) else part
+            padded = np.resize(part, width) if self.compiled else part
             values = theta[padded // self.data.structure.series]
-            compiled = self.compiled and len(part) > 0
-            lanes = Lanes(self.data, values, index[padded], compiled, self.tolerance, self.joint)
+            lanes = Lanes(
+                self.data, values, index[padded], self.compiled, self.tolerance, self.joint
+            )
             parts.append(run(lanes)[..., : len(part)])
         return np.concatenate(parts, axis=-1)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import NDArray
 
 from estimable.inference.data import Flags, Floats, Indices
@@ -18,8 +19,8 @@ from estimable.inference.space import Stretched
 from estimable.points.design import design
 from estimable.results import outcomes
 
-SPACING = 0.6  # between slices, in standard deviations
-REACH = 9  # slices on either side of the centre
+SPACING = 0.45  # between slices, in standard deviations
+REACH = 12  # slices on either side of the centre
 # A mode's error, in posterior standard deviations: more nodes are used above the first figure,
 # and the mode is not found above the second.
 GOOD, ACCEPTABLE = 0.05, 0.3
@@ -64,8 +65,8 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
         values, error = np.full((count, size), np.nan), np.full((count, size), np.inf)
         on_bound = np.zeros((count, size), dtype=bool)
         rows, columns = np.repeat(alive, size), np.tile(np.arange(size), len(alive))
-        nodes = 8 if size <= 2 else 16
-        while len(rows) and nodes <= max(most_nodes, 16):
+        nodes = fewest = 8 if size <= 2 else min(8 * (size - 1), 32)
+        while len(rows) and nodes <= max(most_nodes, fewest):
             found = _Slices(density, chart, proposal, rows, columns, nodes).climb()
             values[rows, columns], on_bound[rows, columns], error[rows, columns] = found
             again = error[rows, columns] > GOOD
@@ -84,19 +85,26 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
 
 @cache
 def _nodes(dimension: int, count: int, variant: int) -> tuple[Floats, Floats]:
-    """Symmetric nodes with tails heavier than a Gaussian's, and their log density."""
+    """A symmetric rule with the mean and covariance of N(0, I), and nodes well into the tails.
+
+    Gives the nodes and log densities: an integral is the sum of the integrand over those densities.
+    """
     if dimension == 0:
         return np.zeros((1, 0)), np.zeros(1)
-    if dimension == 1:
-        normal = design(1, count, "lcd")
-    else:
-        half = design(dimension, count // 2, "sobol", seed=variant)
-        normal = np.vstack([half, -half])
-        if count > 2 * dimension:
-            normal = normal @ np.linalg.inv(np.linalg.cholesky(normal.T @ normal / count)).T
-    stretch = (0.4 + 0.25 * variant * (dimension == 1)) / dimension**0.25
-    log_density = -0.5 * normal**2 - np.log(np.cosh(stretch * normal))
-    return np.sinh(stretch * normal) / stretch, log_density.sum(axis=1)
+    if dimension == 1 and count <= 8:
+        line, weights = hermegauss(count)
+        nodes, weights = line[:, None] * (1 + 0.15 * variant), weights / weights.sum()
+        return nodes, -0.5 * line**2 - np.log(weights * (1 + 0.15 * variant))
+    half = design(dimension, count // 2, "sobol", seed=variant)
+    normal, stretch = np.vstack([half, -half]), 0.45 / dimension**0.25
+    nodes = np.sinh(stretch * normal) / stretch
+    weights = (np.exp(0.5 * (normal**2 - nodes**2)) * np.cosh(stretch * normal)).prod(axis=1)
+    weights /= weights.sum()
+    covariance = (weights * nodes.T) @ nodes
+    if count < 2 * dimension:
+        covariance = np.diag(np.diag(covariance))
+    nodes = nodes @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    return nodes, -0.5 * (nodes**2).sum(axis=1) - np.log(weights)
 
 
 def _weights(
@@ -164,7 +172,7 @@ class _Slices:
         everyone = np.arange(len(self.rows))
         # Were the posterior Gaussian in stretched coordinates, the mode as written would be here.
         tilt = (self._log_slope(everyone, -0.5) - self._log_slope(everyone, 0.5)) / SPACING
-        top = REACH + np.clip(np.rint(np.nan_to_num(tilt)), -3, 3).astype(int)
+        top = REACH + np.clip(np.rint(np.nan_to_num(tilt)), -4, 4).astype(int)
         window = top[:, None] + np.arange(-1, 2)
         while self._fill(window):
             heights = np.logaddexp(self.table[..., 0], self.table[..., 1])

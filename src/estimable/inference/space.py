@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
+from estimable.algebra.derivative import jacobian
 from estimable.algebra.evaluate import evaluate
-from estimable.algebra.expression import Expr
+from estimable.algebra.expression import Expr, symbol
 from estimable.inference.data import Flags, Floats
 from estimable.model.simulate import bind, true_values
 from estimable.model.structure import Structure
@@ -58,6 +59,13 @@ class Space:
         for i, result in enumerate(results):
             table[..., i] = result
         return table
+
+    def gradients(self, roots: Iterable[Expr], theta: Floats | None = None) -> Floats:
+        """Of such functions, in every parameter: (..., functions, parameters). At the truth by default."""
+        theta = true_values(self.structure) if theta is None else theta
+        rows = jacobian(list(roots), [symbol(name) for name in self.structure.parameters])
+        entries = self.evaluate([entry for row in rows for entry in row], theta)
+        return entries.reshape(*theta.shape[:-1], len(rows), theta.shape[-1])
 
     def slack(self, values: Floats) -> Floats:
         """Positive for each constraint that holds."""

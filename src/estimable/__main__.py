@@ -1,0 +1,5 @@
+import sys
+
+from estimable.cli import main
+
+sys.exit(main())

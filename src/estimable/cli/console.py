@@ -1,0 +1,64 @@
+"""Results go to standard output; progress to standard error, and only on a terminal."""
+
+import json
+import sys
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+from rich.text import Text
+
+from estimable.report.text import verdict_text
+from estimable.results.check import Check
+from estimable.study.work import Progress
+
+
+def show(text: Text) -> None:
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")  # a Greek name must not crash an ASCII pipe
+    Console(highlight=False).print(text, soft_wrap=True)
+
+
+def show_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False))
+
+
+class TerminalProgress(Progress):
+    """A bar for each stage. With `early_verdict`, prints the verdict before the fits start."""
+
+    def __init__(self, early_verdict: bool = False) -> None:
+        self._early_verdict = early_verdict
+        self._bar = Bar(
+            "{task.description}",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            disable=not sys.stderr.isatty(),
+        )
+        self._task = self._bar.add_task("")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    def begin(self, label: str, total: int) -> None:
+        self._bar.reset(self._task, total=total, description=label)
+        self._bar.start()
+
+    def advance(self) -> None:
+        self._bar.advance(self._task)
+
+    def verdict(self, result: Check) -> None:
+        if self._early_verdict:
+            self._stop()
+            show(verdict_text(result) + "\n")
+
+    def _stop(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

@@ -1,0 +1,115 @@
+"""The data sets and likelihoods on which a verdict rests. No option of a study changes them."""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from estimable.algebra.expression import symbol
+from estimable.diagnosis.fingerprint import Fingerprint
+from estimable.inference.data import Data
+from estimable.inference.engine import Engine
+from estimable.inference.grid import Grid
+from estimable.inference.method import Likelihood, Method
+from estimable.model.simulate import drawn_noise, noise_dimension, true_values
+from estimable.model.structure import STEP, Structure
+from estimable.points.design import design
+
+TOLERANCE = 1e-10
+EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
+
+
+class Bench:
+    def __init__(self, structure: Structure, steps: int, longest: int = 0) -> None:
+        """`longest` is the study's largest horizon, for which compiled code is made."""
+        self.structure, self.steps, self.longest = structure, steps, max(longest, steps)
+        self.size = len(structure.parameters)
+
+    @property
+    def room(self) -> int:
+        return self.longest + EXTRA_STEPS
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine.of(self.data(8, min(self.steps, 2000)))
+
+    def data(self, count: int, steps: int | None = None, spread_counts: bool = False) -> Data:
+        structure, steps = self.structure, steps or self.steps
+        dimension = noise_dimension(structure, steps)
+        # A few rows of a design are mirror images or too alike, so few data sets are plain draws.
+        points = design(dimension, count, "auto" if count >= 256 else "random")
+        if spread_counts:
+            # Equal likelihoods are equal on unlikely data too, and rare counts add directions.
+            draws = [e.draw for e in structure.equations if e.draw and e.draw.distribution.discrete]
+            counts = {symbol(draw.noise, 0) for draw in draws}
+            wide = np.tile([n in counts for n in drawn_noise(structure)], steps * structure.series)
+            points = points.copy()
+            points[::2, dimension - len(wide) :] *= np.where(wide, 1.8, 1)
+        return Data.simulated(structure, points, steps, self.room)
+
+    def count_for(self, method: Method, rows: int, least: int, steps: int | None = None) -> int:
+        """How many data sets give about so many rows."""
+        each = self.structure.series * ((steps or self.steps) if method.stepwise else 1)
+        return max(-(-rows // each), -(-least // self.structure.series))
+
+    def fingerprint(
+        self,
+        method: Method,
+        finer: Method | None = None,
+        rough: bool = False,
+        steps: int | None = None,
+    ) -> Fingerprint:
+        if not method.stepwise:
+            rows, least = 2 * self.size + 8 if rough else 4 * self.size + 40, 1
+        elif isinstance(method, Grid):
+            rows, least = (100, 2) if rough else (600, 3)
+        else:
+            rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
+        count = self.count_for(method, rows, least, steps)
+        data = self.data(count, steps, spread_counts=self.engine.is_static)
+        likelihood = Likelihood.quickest(method, data, TOLERANCE)
+        refined = Likelihood.quickest(finer or method, data, TOLERANCE / 100)
+        return Fingerprint(likelihood, refined, self.engine.edges)
+
+    @property
+    def short_steps(self) -> int:
+        """A horizon that shows all that the full one does, but for precision."""
+        structure = self.structure
+        timed = any(STEP in equation.value.symbols for equation in structure.equations)
+        varies = timed or structure.inputs or structure.times
+        return (
+            self.steps if varies else min(self.steps, 30 + 3 * self.size + len(structure.initial))
+        )
+
+    @cached_property
+    def _grid_errors(self) -> list[tuple[Method, Method, float]]:
+        """Each grid with the next, and their largest gap, until that is negligible."""
+        grids = self.engine.grids()
+        if not grids:
+            return []
+        steps = min(self.steps, 100)
+        data = self.data(self.count_for(grids[0], 300, 3, steps), steps)
+        theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
+        terms = (Likelihood(grid, data, compiled=False).terms(theta, which) for grid in grids)
+        errors = []
+        for (grid, finer), (coarse, fine) in zip(pairwise(grids), pairwise(terms), strict=True):
+            with np.errstate(invalid="ignore"):
+                errors.append((grid, finer, float(np.abs(coarse - fine).max())))
+            if errors[-1][2] < 1e-6:
+                break
+        return errors
+
+    def grid_within(self, error: float) -> tuple[Method, Method] | None:
+        """The coarsest grid whose log density of a step is so accurate, and the next one."""
+        return next(((grid, finer) for grid, finer, gap in self._grid_errors if gap < error), None)
+
+    def moved(self, values: np.ndarray) -> "Bench":
+        """The same model at other true values."""
+        parameters = {
+            name: replace(parameter, value=float(value))
+            for (name, parameter), value in zip(
+                self.structure.parameters.items(), values, strict=True
+            )
+        }
+        return Bench(replace(self.structure, parameters=parameters), self.steps, self.longest)

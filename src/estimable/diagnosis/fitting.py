@@ -1,0 +1,83 @@
+"""How to fit this model: which likelihood is accurate enough, and what to hold fixed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from estimable.diagnosis.bench import Bench
+from estimable.inference.data import Data, Floats
+from estimable.inference.engine import Engine
+from estimable.inference.grid import Grid
+from estimable.inference.maxima import Twin
+from estimable.inference.method import Likelihood, Method
+from estimable.inference.posterior import Posterior
+from estimable.inference.space import Space, Stretched
+
+# How far an approximate likelihood may move an estimate, in its standard deviations.
+ACCURATE = 0.06
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Plain values, so that it can travel to another process."""
+
+    method: str
+    root: Floats  # of the covariance of the free parameters' estimates
+    fixed: tuple[str, ...] = ()
+    twins: tuple[Twin, ...] = ()
+    error: float = 0.0  # of the likelihood, in standard deviations of an estimate
+    state_method: str | None = None  # a more exact smoother than `method`, if there is one
+
+    def posterior(self, engine: Engine, data: Data, compiled: bool = True) -> Posterior:
+        method = engine.methods()[self.method]
+        likelihood = Likelihood(method, data, compiled, tolerance=1e-7)
+        step = 0.05 if isinstance(method, Grid) else 2e-3 if engine.is_exact else 0.01
+        return Posterior(likelihood, Space(data.structure, self.fixed), self.root, step)
+
+    def released(self, space: Space, ridge: Floats) -> "Fitting":
+        """With no parameter held and no twin folded, given points on the ridge."""
+        free = Space(space.structure, self.fixed).free
+        root = np.zeros((len(free), len(free)))
+        root[np.ix_(free, free)] = self.root
+        if self.fixed:
+            moves = ridge - space.truth
+            tangents = np.linalg.lstsq(moves[:, ~free], moves)[0]
+            root[:, ~free] = tangents.T * 0.5 * np.abs(moves[:, ~free]).max(axis=0)
+        return replace(self, root=root, fixed=(), twins=())
+
+
+def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fitting:
+    """The cheapest likelihood whose error hardly moves an estimate; failing that, the best."""
+    engine = bench.engine
+    fitting = Fitting(engine.main.name, root, fixed)
+    if engine.is_exact:
+        return fitting
+    if exact := bench.grid_within(1e-3):
+        reference, grids = exact[0], engine.grids()
+        others = grids[: grids.index(reference)]
+        smoother = (bench.grid_within(0.05) or exact)[0]
+        if engine.smoother(smoother) is smoother:
+            fitting = replace(fitting, state_method=smoother.name)
+    else:
+        *others, reference = engine.samplers()[:3]
+    data = bench.data(max(2, min(24, 1500 // (bench.steps * bench.structure.series))))
+    chart = Stretched(Space(bench.structure, fixed))
+    steps = 0.5 * chart.basis(root, widest=1.0).T
+    theta = chart.space.complete(chart.outward(chart.origin + np.vstack([steps, -steps])))
+
+    def slopes(method: Method) -> Floats:
+        which = np.tile(np.arange(data.count), len(theta))
+        values = Likelihood.quickest(method, data)(np.repeat(theta, data.count, axis=0), which)
+        with np.errstate(invalid="ignore"):
+            return np.subtract(*values.reshape(2, len(steps), data.count))
+
+    wanted, errors = slopes(reference), {}
+    for method in [engine.main, *others]:
+        misses = np.nan_to_num(slopes(method) - wanted, nan=1.0)[np.isfinite(wanted)]
+        errors[method.name] = float(np.sqrt(np.mean(misses**2))) if misses.size else 0.0
+        if errors[method.name] < ACCURATE:
+            return replace(fitting, method=method.name, error=errors[method.name])
+    if exact:
+        return replace(fitting, method=reference.name)
+    best = min(errors, key=errors.__getitem__)
+    return replace(fitting, method=best, error=errors[best])

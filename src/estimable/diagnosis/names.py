@@ -1,0 +1,118 @@
+"""A verdict and a precision for each parameter, derived quantity and hidden state."""
+
+import numpy as np
+
+from estimable.diagnosis.evidence import Evidence
+from estimable.diagnosis.information import Information
+from estimable.inference.data import Data, Flags, Floats
+from estimable.inference.engine import Engine
+from estimable.inference.method import Likelihood
+from estimable.inference.states import as_written
+from estimable.results.check import Quantity, State
+
+WEAK = 0.4  # a standard deviation of this share of a parameter's size or room
+
+
+def quantities(
+    evidence: Evidence, twins: Floats, information: Information | None
+) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
+    """The parameters, and the derived quantities."""
+    fingerprint, walks = evidence.fingerprint, evidence.walks
+    chart, space = fingerprint.chart, fingerprint.chart.space
+    structure, size = space.structure, len(chart.origin)
+
+    def values(points: Floats) -> Floats:
+        theta = chart.outward(points)
+        return np.concatenate([theta, space.evaluate(structure.derived.values(), theta)], axis=-1)
+
+    truth = np.concatenate([space.truth, space.evaluate(structure.derived.values(), space.truth)])
+    gradients = np.vstack([np.eye(size), space.gradients(structure.derived.values())])
+    gradients *= chart.slopes(chart.origin)
+
+    def changes(points: Floats, accuracy: float) -> Flags:
+        """Against how much each would move if its parts did not cancel."""
+        parts = (
+            np.maximum(np.abs(points - chart.origin), 1e-3 * fingerprint.scale)
+            @ np.abs(gradients).T
+        )
+        allowed = max(accuracy, 1e-6) * parts + 1e-13 * np.abs(truth)
+        return np.any(~(np.abs(values(points) - truth) <= allowed), axis=0)
+
+    lost = changes(walks.points, 10 * walks.accuracy)
+    lost[:size] = walks.moving
+    ambiguous = changes(twins, 1e-4)
+    # Along a singular direction an estimate converges, but too slowly to have a bound.
+    flat_parts = (
+        np.abs(gradients) @ np.abs(walks.singular.T)
+        + 1e-3 * np.abs(gradients) @ fingerprint.scale[:, None]
+    )
+    slow = np.any(np.abs(gradients @ walks.singular.T) > 1e-4 * flat_parts, axis=1)
+    slow &= evidence.rank < size - len(walks.pivots)
+    sd, error = information.sd(gradients) if information else np.full((2, len(truth)), np.nan)
+    sd, error = (np.where(lost | slow, np.nan, figure) for figure in (sd, error))
+    room = np.where(truth == 0, np.inf, np.abs(truth) * 1.25)
+    one_sided = np.minimum(space.truth - space.lower, space.upper - space.truth)
+    room[:size] = np.where(space.bounded, one_sided, room[:size])
+    room[:size] = np.where(chart.two_sided, (space.upper - space.lower) / 2, room[:size])
+    records = [
+        Quantity(
+            truth=truth[i],
+            observable=not lost[i],
+            unique=not ambiguous[i],
+            weak=bool(not lost[i] and (slow[i] or sd[i] > WEAK * room[i])),
+            crlb_sd=sd[i],
+            crlb_sd_error=error[i],
+        )
+        for i in range(len(truth))
+    ]
+    return (
+        dict(zip(structure.parameters, records[:size], strict=True)),
+        dict(zip(structure.derived, records[size:], strict=True)),
+    )
+
+
+def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dict[str, State]:
+    """A state is lost if its estimate moves along the ridge, or does not depend on the data."""
+    if not engine.states:
+        return {}
+    fingerprint = evidence.fingerprint
+    data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
+    method = engine.smoother(fingerprint.likelihood.method)
+    smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)
+    ridge = evidence.walks.points[::2]
+    theta = fingerprint.chart.outward(np.vstack([fingerprint.origin, ridge, twins]))
+    which = np.tile(np.arange(data.count), len(theta))
+    moments = smoother.smooth(np.repeat(theta, data.count, axis=0), which)
+    shape = (len(engine.states), data.steps, len(theta), -1)
+    mean, sd = moments.mean.reshape(shape), np.sqrt(np.maximum(moments.variance, 0)).reshape(shape)
+    with np.errstate(all="ignore"):
+        high, low = (as_written(engine.states, mean + side * sd) for side in (1, -1))
+        error_sd = np.sqrt(_mean(((high - low)[:, :, 0] / 2) ** 2))
+        shift = np.abs(mean - mean[:, :, :1]) + np.abs(sd - sd[:, :, :1])
+        noise = max(1e-5, 10 * evidence.walks.accuracy) * (
+            sd[:, :, :1] + np.ptp(mean[:, :, :1], axis=(1, 3), keepdims=True) * 1e-2
+        )
+        noise = (
+            noise
+            + (1e-9 * np.abs(mean[:, :, :1])).max(axis=1, keepdims=True)
+            + (not engine.is_exact) * 0.01 * sd
+        )
+        moved = (shift > noise).any(axis=(1, 3))
+        heard = np.ptp(mean[:, :, 0], axis=2) + np.ptp(sd[:, :, 0], axis=2) > 1e-7 * sd[:, :, 0, 0]
+    silent = ~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2))
+    prior_sd = many.table(state.name for state in engine.states).std(axis=0)
+    return {
+        state.name: State(
+            observable=not (silent[i] or moved[i, 1 : 1 + len(ridge)].any()),
+            unique=not moved[i, 1 + len(ridge) :].any(),
+            error_sd=error_sd[i].tolist(),
+            prior_sd=np.sqrt((prior_sd[..., i] ** 2).mean(axis=0)).tolist(),
+        )
+        for i, state in enumerate(engine.states)
+    }
+
+
+def _mean(values: Floats) -> Floats:
+    """Over the last axis, of the values that are finite."""
+    finite = np.isfinite(values)
+    return np.where(finite, values, 0).sum(axis=-1) / finite.sum(axis=-1)

@@ -1,0 +1,124 @@
+"""Search for distant parameter values that give the same data as the truth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimable.diagnosis import guesses
+from estimable.diagnosis.fingerprint import Fingerprint
+from estimable.diagnosis.match import match
+from estimable.inference.data import Floats
+from estimable.inference.maxima import Twin
+from estimable.points.design import design
+
+MOST_TWINS = 8  # a phase has infinitely many; the nearest are reported
+BUDGET = 4e9  # operations
+
+
+@dataclass(frozen=True)
+class Search:
+    points: Floats  # (twins, p), in stretched coordinates, the nearest first
+    tried: int
+
+
+def find_twins(rough: Fingerprint, fine: Fingerprint) -> Search:
+    """Search on the cheap fingerprint, and believe only what the fine one confirms."""
+    data, size = rough.data, len(rough.origin)
+    cost = (rough.likelihood.method.cost + 20) * data.steps * data.count * data.structure.series
+    starts = int(np.clip(BUDGET / (cost * (size + 3) * 20), 16, 120))
+    screened = int(np.clip(BUDGET / (4 * cost), 100, 4000))
+    points, tried = _from(rough, rough.origin, starts, screened)
+    twins = _confirmed(rough, fine, points, np.empty((0, size)))
+    for twin in twins[:2]:  # the twin of a twin is one too
+        points, more = _from(rough, twin, starts // 4, screened // 4)
+        twins, tried = _confirmed(rough, fine, points, twins), tried + more
+    return Search(twins, tried)
+
+
+def _from(rough: Fingerprint, centre: Floats, starts: int, screened: int) -> tuple[Floats, int]:
+    chart, space = rough.chart, rough.chart.space
+    values = chart.outward(centre)
+    families = [
+        chart.inward(guesses.single_moves(space, values)),
+        chart.inward(guesses.compound_moves(space, values, screened)),
+        _scans(rough, centre, screened),
+        centre + 6 * rough.scale * design(len(centre), starts, "sobol"),
+    ]
+    chosen = [_best_flips(rough, values)]
+    for family, share in zip(families, (0.45, 0.2, 0.1, 0.25), strict=True):
+        family = family[rough.allows(family)]
+        gaps = _tamed_gaps(rough, family)
+        chosen.append(
+            family[np.argsort(gaps)[: min(int(share * starts) + 1, np.isfinite(gaps).sum())]]
+        )
+    everything = np.ones(len(centre), dtype=bool)
+    found = match(rough, np.vstack(chosen), everything, 30, least_gain=0.03, avoid_truth=True)
+    # Loose, since the cheap likelihood has an error of its own.
+    close = found.points[found.gaps < 0.02 * np.sqrt(len(rough.base))]
+    return close[np.argsort(rough.gaps(close))], sum(map(len, families))
+
+
+def _tamed_gaps(rough: Fingerprint, points: Floats) -> Floats:
+    parts = np.array_split(points, 1 + len(points) * len(rough.base) // 2**20)
+    gaps = np.concatenate([np.linalg.norm(np.arcsinh(rough.changes(p)), axis=1) for p in parts])
+    return np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)
+
+
+def _scans(rough: Fingerprint, centre: Floats, budget: int) -> Floats:
+    """The dips, away from the centre, along each parameter alone."""
+    size = len(centre)
+    offsets = np.linspace(-16, 16, 2 * int(np.clip(budget // (4 * size), 6, 100)) + 1)
+    lines = centre + np.diag(rough.scale)[:, None] * offsets[:, None]
+    gaps = _tamed_gaps(rough, lines.reshape(-1, size)).reshape(size, -1)
+    dips = (gaps[:, 1:-1] < gaps[:, :-2]) & (gaps[:, 1:-1] < gaps[:, 2:])
+    return lines[:, 1:-1][dips & (np.abs(offsets[1:-1]) > 1e-9)]
+
+
+def _best_flips(rough: Fingerprint, values: Floats) -> Floats:
+    """Flip every sign, then undo flips one by one while that helps. This finds a large set of
+    loadings that flip together, among too many subsets to try."""
+    chart, space = rough.chart, rough.chart.space
+    values = np.where((-values > space.lower) & (-values < space.upper), -values, values)
+    for _ in values:
+        options = np.vstack([values, guesses.sign_flips(space, values)])
+        best = _tamed_gaps(rough, chart.inward(options)).argmin()
+        if best == 0:
+            break
+        values = options[best]
+    return chart.inward(values[None])
+
+
+def _confirmed(rough: Fingerprint, fine: Fingerprint, points: Floats, known: Floats) -> Floats:
+    def distance(a: Floats, b: Floats) -> Floats:
+        return np.abs((a - b) / fine.scale).max(axis=-1)
+
+    def distinct(points: Floats) -> Floats:
+        kept = np.vstack([fine.origin, known])
+        for point in points:
+            if distance(kept, point).min() > 0.01:
+                kept = np.vstack([kept, point])
+        return kept[1 + len(known) :]
+
+    points = distinct(points[rough.allows(points)])
+    # Nearly all false candidates fail this cheap test.
+    points = points[rough.gaps(points) < np.maximum(10 * rough.tolerances(points), 1e-3)]
+    points = points[np.argsort(distance(points, fine.origin))[: 2 * MOST_TWINS]]
+    found = match(fine, points, np.ones(len(fine.origin), dtype=bool), 12, least_gain=0.2)
+    tolerance = fine.tolerances(found.points)
+    # Beside a singular point the rows agree to rounding too, but there is no hill in between.
+    between = fine.gaps(fine.origin + 0.43 * (found.points - fine.origin))
+    real = (found.gaps <= tolerance) & (between > 10 * tolerance) & fine.allows(found.points)
+    twins = np.vstack([known, distinct(found.points[real])])
+    return twins[np.argsort(distance(twins, fine.origin), kind="stable")[:MOST_TWINS]]
+
+
+def folding(fingerprint: Fingerprint, point: Floats) -> Twin:
+    """The linear map that takes a step from the twin to the step from the truth with the same rows."""
+    steps = np.diag(0.01 * fingerprint.reach)
+
+    def slopes(centre: Floats) -> Floats:
+        ahead, behind = np.split(fingerprint.changes(centre + np.vstack([steps, -steps])), 2)
+        return np.nan_to_num(ahead - behind).T
+
+    in_steps = np.linalg.lstsq(slopes(fingerprint.origin), slopes(point))[0]
+    return Twin(point, steps @ in_steps / np.diag(steps))

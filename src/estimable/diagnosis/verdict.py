@@ -1,0 +1,224 @@
+"""The default verdict at one horizon: flat directions, twins, then the existence of a maximum."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from estimable.diagnosis import names
+from estimable.diagnosis.bench import Bench
+from estimable.diagnosis.evidence import Evidence, equal_under, gather
+from estimable.diagnosis.fingerprint import Unsure
+from estimable.diagnosis.fitting import Fitting, choose_fitting
+from estimable.diagnosis.information import Information, information
+from estimable.diagnosis.remedies import remedies
+from estimable.diagnosis.ridge import describe_ridge
+from estimable.diagnosis.spectrum import describe
+from estimable.diagnosis.twins import Search, find_twins, folding
+from estimable.inference.data import Data, Floats
+from estimable.inference.grid import Grid
+from estimable.inference.maxima import find_maxima
+from estimable.inference.method import Likelihood
+from estimable.inference.space import Space
+from estimable.model.structure import Structure
+from estimable.results import outcomes
+from estimable.results.check import Horizon, Quantity, State
+
+IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not the data's
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    horizon: Horizon  # without estimators, and with K = 0
+    fitting: Fitting | None  # None where the verdict is inconclusive
+    ridge: Floats = field(default_factory=lambda: np.empty((0, 0)))  # parameter vectors along it
+
+
+def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
+    """`longest` is the study's largest horizon, for which compiled code is made."""
+    bench = Bench(structure, steps, longest)
+    try:
+        return _diagnose(bench)
+    except Unsure as doubt:
+        return Diagnosis(_inconclusive(bench, str(doubt)), None)
+
+
+def _diagnose(bench: Bench) -> Diagnosis:
+    evidence = gather(bench)
+    walks, chart, engine = evidence.walks, evidence.fingerprint.chart, bench.engine
+    parameters = list(bench.structure.parameters)
+    many = _many_data_sets(bench, evidence)
+    fisher = None if engine.edges else _information(evidence, many)
+    search = Search(np.empty((0, bench.size)), 0) if walks.pivots else _twins(bench, evidence)
+    fixed = tuple(parameters[i] for i in sorted(walks.pivots))
+    fitting = choose_fitting(bench, _fitting_root(evidence, fisher), fixed)
+    fitting = replace(fitting, twins=tuple(folding(evidence.fingerprint, p) for p in search.points))
+    own, derived = names.quantities(evidence, search.points, fisher)
+    twins = chart.outward(search.points)
+    fields: dict[str, Any] = {
+        "parameters": own,
+        "derived": derived,
+        "states": names.states(engine, evidence, search.points, many),
+        "directions": describe(evidence.spectrum, parameters, evidence.rank),
+        "equivalent": [dict(zip(parameters, map(_tidy, twin), strict=True)) for twin in twins],
+        "twin_remedies": remedies(parameters, chart.space.truth, twins),
+        "twin_starts": search.tried,
+        "notes": _notes(bench, evidence),
+    }
+    determined = bench.size - len(walks.pivots)
+    if walks.pivots:
+        fields["ridge"], fields["combinations"] = describe_ridge(bench, evidence)
+        verdict = "not observable"
+        reason = f"The data determine {determined} of {_directions(bench.size)}."
+    elif not _has_maxima(bench, fitting, fields["notes"]):
+        verdict = "not observable"
+        reason = f"At T = {bench.steps} the likelihood has no maximum for any design data set."
+        for table in ("parameters", "derived", "states"):
+            lost = {"observable": False} | ({} if table == "states" else {"weak": False})
+            fields[table] = {n: each.model_copy(update=lost) for n, each in fields[table].items()}
+    elif len(twins):
+        verdict = "locally observable"
+        others = "one other set" if len(twins) == 1 else f"{len(twins)} other sets"
+        reason = (
+            f"The data determine every parameter nearby, but {others} of values fit equally well."
+        )
+    else:
+        verdict = "observable"
+        reason = "The data determine every parameter."
+    horizon = Horizon(
+        T=bench.steps,
+        K=0,
+        verdict=verdict,
+        reason=reason,
+        rank=evidence.rank,  # type: ignore[arg-type]
+        likelihood=evidence.method,
+        **fields,
+    )
+    return Diagnosis(horizon, fitting, chart.outward(walks.points))
+
+
+def _directions(count: int) -> str:
+    return f"{count} parameter direction{'s' * (count != 1)}"
+
+
+def _tidy(value: float) -> float:
+    return float(f"{value:.10g}")
+
+
+def _many_data_sets(bench: Bench, evidence: Evidence) -> Data:
+    method = evidence.fingerprint.likelihood.method
+    if isinstance(method, Grid):
+        return bench.data(bench.count_for(method, 6000, 32) + 8)
+    wanted = bench.count_for(method, 2**16 if bench.engine.is_exact else 512, 256)
+    return bench.data(int(np.clip(wanted, 16, 2048)))
+
+
+def _information(evidence: Evidence, many: Data) -> Information:
+    fingerprint, spectrum = evidence.fingerprint, evidence.spectrum
+    directions = spectrum.directions[:, : evidence.rank] * spectrum.errors.min()
+    steps = (
+        directions * fingerprint.stretch(directions, 0.2 * fingerprint.scale)[0]
+        if evidence.rank
+        else directions
+    )
+    likelihood = replace(fingerprint.likelihood, data=many)
+    fisher = information(likelihood, fingerprint.chart, steps)
+    # Laplace's scores are biased by design, so the sampled likelihood takes that test for it.
+    tested = fisher
+    if evidence.check:
+        few = many.subset(128, evidence.check.data.steps)
+        tested = information(replace(evidence.check.likelihood, data=few), fingerprint.chart, steps)
+    if tested.imbalance > IMBALANCE:
+        raise Unsure(
+            f"the scores do not average to zero (z = {tested.imbalance:.0f}), so the computed "
+            "likelihood is not that of the simulated data; a hidden state may have several modes"
+        )
+    return fisher
+
+
+def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
+    """A square root of the covariance of the parameters that are not held, in their own units."""
+    walks, fingerprint, chart = evidence.walks, evidence.fingerprint, evidence.fingerprint.chart
+    data = fingerprint.data
+    root = fisher.root if fisher else evidence.spectrum.whitened * np.sqrt(data.count)
+    free = len(chart.origin) - len(walks.pivots)
+    root = np.hstack([root, 0.2 * walks.singular.T[:, : free - root.shape[1]]])
+    if walks.pivots:
+        flats = walks.tangents.T
+        root = root - flats @ np.linalg.solve(flats[walks.pivots], root[walks.pivots])
+    return np.delete(root * chart.slopes(chart.origin)[:, None], walks.pivots, axis=0)
+
+
+def _twins(bench: Bench, evidence: Evidence) -> Search:
+    fine = evidence.fingerprint
+    methods = bench.grid_within(0.01) if isinstance(fine.likelihood.method, Grid) else None
+    if methods or bench.engine.is_exact:
+        rough = bench.fingerprint(
+            *methods or [bench.engine.main], rough=True, steps=bench.short_steps
+        )
+        return find_twins(rough, fine)
+    rough = bench.fingerprint(bench.engine.main, rough=True, steps=bench.short_steps)
+    search = find_twins(rough, fine)
+    if evidence.check:
+        return replace(search, points=search.points[equal_under(evidence.check, search.points)])
+    return search
+
+
+def _has_maxima(bench: Bench, fitting: Fitting, notes: list[str]) -> bool:
+    """Whether any of a few dozen data sets has a local maximum. Adds a note if few do."""
+    structure, engine = bench.structure, bench.engine
+    if engine.edges or any(eq.draw and eq.draw.distribution.discrete for eq in structure.equations):
+        return True
+    for count in (6, 48):
+        data = bench.data(count)
+        method = engine.methods()[fitting.method]
+        posterior = fitting.posterior(engine, data, Likelihood.quickest(method, data).compiled)
+        maxima = find_maxima(replace(posterior, with_prior=False), np.arange(count), tolerance=1e-5)
+        if maxima.found.all():
+            return True
+    found = int(maxima.found.sum())
+    if 0 < found < 0.8 * count:
+        notes.append(f"Only {found} of {count} trial data sets gave the likelihood a maximum.")
+    if found:
+        return True
+    causes = Counter(maxima.outcome)
+    if causes[outcomes.UNBOUNDED] + causes[outcomes.NO_FINITE_MAXIMUM] < 0.75 * count:
+        raise Unsure("no maximum of the likelihood was found, because the optimiser failed")
+    return False
+
+
+def _notes(bench: Bench, evidence: Evidence) -> list[str]:
+    notes = []
+    if evidence.rank < bench.size - len(evidence.walks.pivots):
+        notes.append(
+            "The likelihood has no slope in some direction at these values, but it does change "
+            "further out. Estimates there improve more slowly than usual as T grows, and have no "
+            "Cramér-Rao bound."
+        )
+    if bench.engine.edges:
+        notes.append(
+            "The range of the data moves with the parameters. So there is no Cramér-Rao bound, and "
+            "the best estimate may lie at the edge of that range, where the fits do not look."
+        )
+    return notes
+
+
+def _inconclusive(bench: Bench, doubt: str) -> Horizon:
+    structure, space = bench.structure, Space(bench.structure)
+    derived = space.evaluate(structure.derived.values(), space.truth)
+
+    def unknown(names: Any, values: Floats) -> dict[str, Quantity]:
+        return {n: Quantity(truth=v, observable=None) for n, v in zip(names, values, strict=True)}
+
+    return Horizon(
+        T=bench.steps,
+        K=0,
+        verdict="inconclusive",
+        reason=f"{doubt[0].upper()}{doubt[1:]}.",
+        rank=None,
+        likelihood=bench.engine.main.name,
+        parameters=unknown(structure.parameters, space.truth),
+        derived=unknown(structure.derived, derived),
+        states={state.name: State(observable=None) for state in bench.engine.states},
+    )

@@ -1,0 +1,101 @@
+"""The main job: a verdict at each horizon, then the estimators on K design data sets."""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from functools import partial
+
+from estimable.diagnosis.bench import Bench
+from estimable.diagnosis.verdict import Diagnosis, diagnose
+from estimable.inference.space import Space
+from estimable.model.model import Model
+from estimable.report.report import Report
+from estimable.results.check import Arrays, Check, Horizon, Settings
+from estimable.study.estimators import Job
+from estimable.study.fits import HorizonFits, fit_horizons
+from estimable.study.paper import paper_verdict, without_verdict
+from estimable.study.settings import ESTIMATORS, read_horizons, read_settings, versions
+from estimable.study.work import Progress, run_all
+
+
+def check(
+    model: Model,
+    T: int | Iterable[int] | None = None,
+    K: int = 2000,
+    *,
+    quick: bool = False,
+    paper: bool = False,
+    estimators: str | Iterable[str] | None = None,
+    marginal: str = "auto",
+    design: str = "auto",
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Can the model be estimated from T observations, and how well?
+
+    Args:
+        T: One horizon or several. By default the model's own.
+        K: The number of design data sets to fit. The verdict does not depend on it.
+        quick: Give the verdict and the Cramér-Rao bounds, without the K fits.
+        paper: Follow the papers' design, thresholds, sampler and decision rule.
+        estimators: Any of "joint", "likelihood" and "marginal". By default "likelihood" for a
+            static model, and all three for a state space model.
+        marginal: How to find marginal modes: "auto", "quadrature" or "mcmc".
+        design: The disturbances of the K data sets: "auto", "lcd", "sobol" or "random".
+        seed: Varies the design and the chains, never the verdict.
+        executor: Where the work runs. By default on this machine's cores.
+    """
+    started = time.perf_counter()
+    settings = read_settings(K, quick, paper, estimators, marginal, design, seed)
+    steps = read_horizons(model, T, 1 if quick else settings.K)
+    static = not Bench(model.structure, steps[-1]).engine.has_hidden_states
+    usual = ["likelihood"] if static else list(ESTIMATORS)
+    settings = settings.model_copy(
+        update={"estimators": [] if quick else settings.estimators or usual}
+    )
+
+    tasks = [partial(_diagnose, model, each, steps[-1]) for each in reversed(steps)]
+    diagnoses = run_all(tasks, "Verdict", executor, progress)[::-1]
+    horizons = {
+        d.horizon.T: d.horizon.model_copy(update={"K": 0 if quick else settings.K})
+        for d in diagnoses
+    }
+    seconds = {"verdict": time.perf_counter() - started}
+
+    def result() -> Check:
+        return Check(
+            model=model.to_dict(),
+            settings=settings,
+            versions=versions(),
+            seconds=seconds,
+            horizons=list(horizons.values()),
+        )
+
+    if progress and not paper:
+        progress.verdict(result())
+    arrays: dict[int, Arrays] = {}
+    if not quick:
+        plans = [_plan(model, settings, d, horizons[d.horizon.T], steps[-1]) for d in diagnoses]
+        for horizon, bulk in fit_horizons([plan for plan in plans if plan], executor, progress):
+            horizons[horizon.T] = paper_verdict(horizon, static) if paper else horizon
+            arrays[horizon.T] = bulk
+        seconds["fits"] = time.perf_counter() - started - seconds["verdict"]
+    if progress and paper:
+        progress.verdict(result())
+    return Report(result(), arrays)
+
+
+def _diagnose(model: Model, steps: int, longest: int) -> Diagnosis:
+    return diagnose(model.structure, steps, longest)
+
+
+def _plan(
+    model: Model, settings: Settings, diagnosis: Diagnosis, horizon: Horizon, longest: int
+) -> HorizonFits | None:
+    if not (fitting := diagnosis.fitting):
+        return None
+    if settings.paper:
+        fitting = fitting.released(Space(model.structure), diagnosis.ridge)
+        horizon = without_verdict(horizon)
+    return HorizonFits(Job(model, horizon.T, longest, settings, fitting), horizon, diagnosis.ridge)

@@ -1,0 +1,118 @@
+"""The K fits of every horizon: plan the tasks, run them, and collect the figures."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from estimable.diagnosis.bench import Bench
+from estimable.inference.data import Data, Floats
+from estimable.model.simulate import noise_dimension
+from estimable.points.design import design
+from estimable.results.check import Arrays, Estimator, Horizon
+from estimable.study.estimators import Job, run_estimator
+from estimable.study.representative import fit_representative
+from estimable.study.statistics import joined, summarise
+from estimable.study.work import Progress, run_all
+
+# Above this error, in standard deviations of an estimate, MCMC replaces quadrature by default.
+TOO_ROUGH = 0.15
+
+
+@dataclass
+class HorizonFits:
+    job: Job
+    horizon: Horizon
+    ridge: Floats
+    methods: dict[str, str] = field(default_factory=dict)  # for each estimator that runs
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        job, settings = self.job, self.job.settings
+        engine = Bench(job.model.structure, job.steps).engine
+        self.state_names = [state.name for state in engine.states]
+        sampled = settings.marginal == "mcmc" or (
+            settings.marginal == "auto" and (settings.paper or job.fitting.error > TOO_ROUGH)
+        )
+        for name in settings.estimators:
+            if name == "joint" and not engine.joint:
+                self.skipped[name] = (
+                    "an observation has no noise of its own, so there is no joint density"
+                )
+            elif (
+                name == "marginal"
+                and self.horizon.verdict == "not observable"
+                and not settings.paper
+            ):
+                self.skipped[name] = "a model that is not observable has no marginal mode"
+            else:
+                self.methods[name] = (
+                    ("mcmc" if sampled else "quadrature") if name == "marginal" else name
+                )
+
+
+def design_points(job: Job) -> Floats:
+    settings, dimension = job.settings, noise_dimension(job.model.structure, job.steps)
+    return design(dimension, settings.K, settings.design, paper=settings.paper, seed=settings.seed)
+
+
+def fit_horizons(
+    plans: Sequence[HorizonFits], executor: Executor | None, progress: Progress | None
+) -> list[tuple[Horizon, Arrays]]:
+    designs = run_all(
+        [partial(design_points, plan.job) for plan in plans], "Designs", None, progress
+    )
+    tasks: dict[tuple[int, str, int], Callable[[], Any]] = {}
+    for index in reversed(range(len(plans))):  # the longest first, so that no core ends up idle
+        plan, job = plans[index], plans[index].job
+        chunks = _chunks(job, designs[index])
+        for name, method in reversed(plan.methods.items()):
+            for part, points in enumerate(chunks):
+                tasks[index, name, part] = partial(run_estimator, job, method, points)
+        for part, points in enumerate(chunks):
+            tasks[index, "data", part] = partial(_tables, job, points, plan.state_names)
+        last = index == len(plans) - 1
+        tasks[index, "representative", 0] = partial(
+            fit_representative, job, plan.horizon, plan.ridge, last
+        )
+    # Neighbours in this order need different code, so that two cores compile side by side.
+    order = sorted(tasks, key=lambda key: (-key[0], key[2]))
+    results = dict(
+        zip(order, run_all([tasks[key] for key in order], "Fits", executor, progress), strict=True)
+    )
+
+    def take(index: int, name: str) -> list[Any]:
+        return [results.pop(key) for key in order if key[:2] == (index, name)]
+
+    return [_collect(plan, designs[i], partial(take, i)) for i, plan in enumerate(plans)]
+
+
+def _chunks(job: Job, points: Floats) -> list[Floats]:
+    """Their sizes depend on the study alone, so that every executor gives the same figures."""
+    size = np.clip(2**17 // (job.steps * job.model.structure.series), 32, 1000)
+    return np.array_split(points, -(-len(points) // size))
+
+
+def _tables(job: Job, points: Floats, states: list[str]) -> tuple[Floats, Floats]:
+    data = Data.simulated(job.model.structure, points, job.steps)
+    return data.table(job.model.structure.observed), data.table(states)
+
+
+def _collect(
+    plan: HorizonFits, points: Floats, take: Callable[[str], list[Any]]
+) -> tuple[Horizon, Arrays]:
+    data, states = (np.concatenate(part) for part in zip(*take("data"), strict=True))
+    arrays, estimators = Arrays(data, states, points[:, :2].copy()), {}
+    labels = {"joint": "Newton", "likelihood": plan.job.fitting.method}
+    for name in plan.job.settings.estimators:
+        if name in plan.skipped:
+            estimators[name] = Estimator(method="skipped", skipped=plan.skipped[name])
+        else:
+            label = labels.get(name, plan.methods[name])
+            summary = summarise(plan.job, plan.horizon, label, joined(take(name)), states)
+            estimators[name], arrays.estimates[name] = summary
+    fields = {"estimators": estimators, **take("representative")[0]}
+    return plan.horizon.model_copy(update=fields), arrays

@@ -1,0 +1,126 @@
+"""Sum up an estimator over the design data sets."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from estimable.inference.data import Floats
+from estimable.inference.space import Space
+from estimable.results import outcomes
+from estimable.results.check import Estimates, Estimator, Horizon, StateStatistics, Statistics
+from estimable.study.estimators import Fits, Job, is_found
+
+NOTHING = Statistics(mean=None, variance=None, mse=None, bias=None, rmse=None)
+Z_95 = 1.959964
+
+
+def joined(chunks: Sequence[Fits]) -> Fits:
+    def join(parts: list[Floats | None]) -> Floats | None:
+        return None if parts[0] is None else np.concatenate(parts)  # type: ignore[arg-type]
+
+    arrays = {
+        name: join([getattr(chunk, name) for chunk in chunks])
+        for name in vars(chunks[0])
+        if name != "diagnostics"
+    }
+    diagnostics = {
+        name: np.concatenate([chunk.diagnostics[name] for chunk in chunks])
+        for name in chunks[0].diagnostics
+    }
+    return Fits(**arrays, diagnostics=diagnostics)  # type: ignore[arg-type]
+
+
+def summarise(
+    job: Job, horizon: Horizon, method: str, fits: Fits, true_states: Floats
+) -> tuple[Estimator, Estimates]:
+    """Fits on a bound stay in the figures: leaving them out would flatter the estimator."""
+    structure, size = job.model.structure, len(horizon.parameters)
+    found = is_found(fits.outcome)
+    derived = Space(structure).evaluate(structure.derived.values(), fits.values)
+    values = np.hstack([fits.values, derived])
+    quantities = [*horizon.parameters.values(), *horizon.derived.values()]
+    # A value that rests on holding another parameter at the truth is no estimate.
+    hidden = ~found[:, None] | [q.observable is False for q in quantities]
+    values[hidden] = np.nan
+    local = None if fits.local_variance is None else np.where(hidden, np.nan, fits.local_variance)
+    on_bound = np.append(fits.on_bound[found].sum(axis=0), np.zeros(len(horizon.derived), int))
+    records = [
+        _statistics(values[:, i], q.truth, None if local is None else local[:, i], on_bound[i])
+        for i, q in enumerate(quantities)
+    ]
+    states = {}
+    if fits.states is not None:
+        fits.states[~found] = np.nan
+        for i, (name, state) in enumerate(horizon.states.items()):
+            if state.observable is False:
+                fits.states[..., i] = np.nan
+            with np.errstate(over="ignore"):
+                errors = (fits.states[..., i] - true_states[..., i]) ** 2
+            states[name] = StateStatistics(mse=_mean(errors.reshape(-1, horizon.T)).tolist())
+    estimator = Estimator(
+        method=method,
+        found=int(found.sum()),
+        on_bound=int((fits.outcome == outcomes.ON_BOUND).sum()),
+        failures=dict(Counter(fits.outcome[~found]).most_common()),
+        fixed=list(job.fitting.fixed),
+        parameters=dict(zip(horizon.parameters, records[:size], strict=True)),
+        derived=dict(zip(horizon.derived, records[size:], strict=True)),
+        states=states,
+        diagnostics=_diagnostics(job, method, fits, found),
+    )
+    local = None if local is None else local[:, :size]
+    estimates = Estimates(
+        values[:, :size], fits.outcome.astype(str), local, fits.states, fits.diagnostics
+    )
+    return estimator, estimates
+
+
+def _statistics(
+    values: Floats, truth: float | None, local: Floats | None, on_bound: int
+) -> Statistics:
+    kept = np.isfinite(values)
+    count = int(kept.sum())
+    if not count or truth is None:
+        return NOTHING
+    with np.errstate(all="ignore"):
+        errors = values[kept] - truth
+        bias, squares = errors.mean(), errors**2
+        deviations = (errors - bias) ** 2
+        variance = deviations.sum() / np.float64(count - 1)
+        rmse = np.sqrt(squares.mean())
+        return Statistics(
+            mean=truth + bias,
+            variance=variance,
+            mse=squares.mean(),
+            bias=bias,
+            rmse=rmse,
+            local_variance=None if local is None else float(_mean(local[kept])),
+            coverage=None if local is None else np.mean(squares <= Z_95**2 * local[kept]),
+            on_bound=int(on_bound),
+            mean_error=np.sqrt(variance / count),
+            variance_error=deviations.std() / np.sqrt(count),
+            rmse_error=squares.std() / np.sqrt(count) / (2 * rmse),
+        )
+
+
+def _mean(values: Floats) -> Floats:
+    """Over the first axis, of the values that are finite."""
+    finite = np.isfinite(values)
+    with np.errstate(all="ignore"):
+        return np.where(finite, values, 0).sum(axis=0) / finite.sum(axis=0)
+
+
+def _diagnostics(job: Job, method: str, fits: Fits, found: np.ndarray) -> dict[str, float | None]:
+    each = fits.diagnostics
+    figures: dict[str, float | None] = {}
+    if method not in ("mcmc", "Newton") and job.fitting.error:
+        figures["likelihood_error"] = job.fitting.error
+    if "mode_error" in each:
+        figures["mode_error"] = float(np.sqrt(_mean(each["mode_error"][found] ** 2)))
+    if "rhat" in each:
+        figures["divergences"] = float(np.nansum(each["divergences"]))
+        if found.any():
+            figures["max_rhat"] = float(np.nanmax(each["rhat"][found], initial=1.0))
+            figures["min_ess"] = float(np.nanmin(each["ess"][found], initial=np.inf))
+    return figures
