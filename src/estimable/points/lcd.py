@@ -4,6 +4,7 @@ The distance of M equally weighted points from N(0, I) is a constant, plus an at
 point to the origin, plus a repulsion within each pair, all integrated over kernel widths b.
 """
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 
@@ -17,13 +18,13 @@ from estimable.points.corrections import (
     squared_norms,
 )
 
-PAIRS_AT_ONCE = 2**17  # a block that stays in the processor's cache
+PAIRS_AT_ONCE = 2**16  # a block that stays in the processor's cache
 NEWTON_LIMIT = 400  # points on a line; beyond it the normal strata stand in for the optimum
 
 
 def widest_kernel(dimension: int) -> float:
     """The upper end of the integral, as the papers' authors choose it."""
-    return (5.0, 10.0, 50.0, 100.0, 200.0)[np.searchsorted([1, 10, 100, 1000], dimension)]
+    return (5.0, 10.0, 50.0, 100.0, 200.0)[bisect_left([1, 10, 100, 1000], dimension)]
 
 
 def distance(points: np.ndarray) -> float:
@@ -109,20 +110,29 @@ def _gradient(half: np.ndarray, count: int) -> np.ndarray:
         others = right * flip
         for start in range(0, size, rows):
             stop = start + rows
-            x = left[start:stop] @ others[start:].T
-            np.maximum(x, 1e-12, out=x)
-            pull = np.log(x * (1 / typical))
-            pull -= x / (0.25 * x + 1)
+            pull = _pull(left[start:stop] @ others[start:].T, typical)
             if sign == 1:
                 np.fill_diagonal(pull, 0)
             sums[start:stop] += pull @ others[start:]
             sums[stop:] += pull[:, rows:].T @ others[start:stop]
     total = sums[:, dimension] + count * (np.euler_gamma + np.log(typical))
     if count % 2:
-        x = scale * squares
-        total += np.log(x / typical) - x / (0.25 * x + 1)
+        total += _pull(scale * squares, typical)
     repulsion = (half * total[:, None] - sums[:, :dimension]) / (2 * count)
     return 2 * half * _attraction(squares, dimension, 1)[:, None] + repulsion
+
+
+def _pull(x: np.ndarray, typical: float) -> np.ndarray:
+    """log(x / typical) - x / (1 + x / 4), in place. Rounding may have left x at or below zero."""
+    np.abs(x, out=x)
+    x += 1e-12
+    tail = x * 0.25
+    tail += 1
+    np.divide(x, tail, out=tail)
+    x *= 1 / typical
+    np.log(x, out=x)
+    x -= tail
+    return x
 
 
 def _descend(gradient: Callable[[np.ndarray], np.ndarray], x: np.ndarray, steps: int) -> np.ndarray:

@@ -4,41 +4,53 @@ To first order, an estimator is a smooth function of a few weighted sums, lagged
 order statistics. Its variance is right if the products of these summaries have the right means.
 """
 
+from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-QUANTILES = np.array([0, 1, 0.5, 0.25, 0.75, 0.1, 0.9, 0.38, 0.62, 0.04, 0.96, 0.17, 0.83])
+TAILS = np.array([0.5, 0, 0.25, 0.1, 0.38, 0.04, 0.17])  # quantiles, each with its opposite
 MEMORY = 0.85  # how much of a disturbance is left one coordinate later
 VALUES_AT_ONCE = 2**17
 
 # For each family, how many of its leading summaries enter products of two, three and four.
-LEADING = ((12, 4, 0), (14, 6, 3), (12, 4, 0), (12, 0, 0))
+LEADING = ((15, 4, 0), (14, 6, 3), (17, 5, 0), (15, 0, 0))
 
 
-def moments(rows: np.ndarray) -> np.ndarray:
-    """For each row, the summaries and their products, standardised over the rows."""
+def moments(rows: np.ndarray, *, odd: bool) -> np.ndarray:
+    """For each row, the summaries and their products, in units of their spread.
+
+    With `odd`, those that change sign with the row, whose exact mean is 0. Otherwise those that
+    do not, less their mean over the rows.
+    """
     weights = _weights(rows.shape[1])
     size = max(32, VALUES_AT_ONCE // rows.shape[1])
     chunks = [_families(rows[start : start + size], weights) for start in range(0, len(rows), size)]
+    negated = _families(-rows[:8], weights)
     terms: list[np.ndarray] = []
-    for parts, leading in zip(zip(*chunks, strict=True), LEADING, strict=True):
-        family = _decorrelate(np.hstack(parts))
-        products: dict[tuple[int, ...], np.ndarray] = {(i,): row for i, row in enumerate(family)}
-        for degree, count in enumerate(leading, start=2):
+    for parts, opposite, leading in zip(zip(*chunks, strict=True), negated, LEADING, strict=True):
+        flips = np.vecdot(parts[0][:, :8], opposite) < 0
+        family = np.hstack(parts)
+        family[flips] = _decorrelate(family[flips])
+        family[~flips] = _decorrelate(_centre(family[~flips]))
+        for degree, count in enumerate((len(family), *leading), start=1):
             for factors in combinations_with_replacement(range(count), degree):
-                products[factors] = products[factors[:-1]] * family[factors[-1]]
-        terms += products.values()
-    return _standardise(np.array(terms)).T
+                if sum(flips[i] for i in factors) % 2 == odd:
+                    terms.append(reduce(np.multiply, (family[i] for i in factors)))
+    table = _scale(np.array(terms) if odd else _centre(np.array(terms)))
+    # Transposing in narrow strips is several times quicker than all at once.
+    strips = np.array_split(table, len(rows) // 64 + 1, axis=1)
+    return np.vstack([strip.copy().T.copy() for strip in strips])
 
 
 def _weights(dimension: int) -> np.ndarray:
     """How a model may weigh the coordinates: evenly, by channel, by trend, by a fading start."""
     t = np.arange(dimension)
     alternating, third = (-1.0) ** t, 2 * np.pi * t / 3
-    fading = np.exp(-np.minimum(t / 20, 20))
+    slow, fast, faster = (np.exp(-np.minimum(t / span, 20)) for span in (25, 9, 2.5))
     trend = np.cos(np.pi * (t + 0.5) / dimension)
-    weights = [t**0, alternating, trend, np.cos(third), np.sin(third), fading, fading * alternating]
+    weights = [t**0, alternating, trend, np.cos(third), np.sin(third)]
+    weights += [slow, slow * alternating, fast, fast * alternating, faster, faster * alternating]
     return np.array(weights, np.float32)
 
 
@@ -55,8 +67,9 @@ def _families(rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     scores = (x - mean) / spread
     squared_scores = scores * scores
     shape = weights[0] @ np.array([squared_scores**2, squared_scores * scores, np.abs(scores)])
-    ordered = np.sort(rows, axis=1)[:, np.rint(QUANTILES * (dimension - 1)).astype(int)]
-    unordered = [mean, spread, shape, (ordered.T - mean) / spread]
+    ordered, ranks = np.sort(rows, axis=1), (TAILS * (dimension - 1)).astype(int)
+    low, high = ((ordered[:, places].T - mean) / spread for places in (ranks, -1 - ranks))
+    unordered = [mean, spread, shape, (high + low)[:4], (high - low)[1:], (high + low)[4:]]
 
     # Every second coordinate of the past, fading: two channels that alternate stay apart.
     past = x.copy()
@@ -70,8 +83,8 @@ def _families(rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     serial = [smooth, one[:2], power[1], spread, mean, even[:2], odd[:2], two[:2], power[3:5]]
     serial += [one[2:5], power[2]]
 
-    transient = [linear[[5, 6, 0]], spread, one[:2], linear[1], power[1], even[:2], odd[0]]
-    transient += [power[5], one[5], even[5], odd[5]]
+    transient = [linear[[5, 7]], spread, one[0], power[1], linear[[6, 8, 9, 10, 0]], one[1]]
+    transient += [two[:2], even[0], odd[0], even[1], odd[1], power[[5, 7]], one[[5, 7]]]
 
     nonlinear = [linear[:3], spread, power[1:3]]
     nonlinear += [weights[:3] @ values for values in (np.sign(x), np.abs(x), squares * x)]
@@ -79,14 +92,18 @@ def _families(rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     return [np.vstack(family) for family in (unordered, serial, transient, nonlinear)]
 
 
-def _standardise(terms: np.ndarray) -> np.ndarray:
+def _centre(terms: np.ndarray) -> np.ndarray:
     terms -= terms.mean(axis=1, keepdims=True)
+    return terms
+
+
+def _scale(terms: np.ndarray) -> np.ndarray:
     terms /= np.sqrt(np.einsum("ij,ij->i", terms, terms) / terms.shape[1] + 1e-20)[:, None]
     return terms
 
 
 def _decorrelate(family: np.ndarray) -> np.ndarray:
     """Keep of each summary what the ones before it do not say. Near repeats fade out."""
-    family = _standardise(family)
+    family = _scale(family)
     covariance = family @ family.T / family.shape[1] + 0.01 * np.eye(len(family))
     return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32) @ family

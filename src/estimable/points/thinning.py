@@ -34,7 +34,11 @@ def thinned_points(dimension: int, count: int, random: np.random.Generator) -> n
             pool = stream.take(rows << halvings).astype(np.float32)
         else:
             pool = random.standard_normal((rows << halvings, dimension), np.float32)
-        block[:] = pool[random.permutation(balanced_subset(moments(pool), len(block), halvings))]
+        kept = pool[balanced_subset(moments(pool, odd=False), len(block), halvings)]
+        # Negating a row leaves the even moments alone, so the signs are free to cancel the odd.
+        terms = moments(kept, odd=True)
+        kept *= _choose_signs(terms, np.zeros_like(terms[0]), passes=4)[:, None]
+        block[:] = random.permutation(kept)
     return correct(points)
 
 
@@ -45,7 +49,6 @@ def balanced_subset(terms: np.ndarray, count: int, halvings: int) -> np.ndarray:
     well, so no kind of row is favoured.
     """
     chosen = np.argsort(-squared_norms(terms[: count << halvings]), kind="stable")
-    terms = np.ascontiguousarray(terms)
     total = terms[: count << halvings].sum(axis=0)
     for left in reversed(range(halvings)):
         first, second = chosen[0::2], chosen[1::2]
