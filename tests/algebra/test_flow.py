@@ -180,7 +180,7 @@ def test_a_slow_rate_beside_a_fast_one():
 @pytest.mark.parametrize("rates", [SIR, {x: -a * x, y: a * x - b * y}])
 def test_compiled_values_and_reverse_mode(rates):
     end = solved(rates, [0.7, 0.1], 3)[1]
-    lanes = np.array([0.6, 2.0, 1e4])
+    lanes = np.tile([0.6, 3e3, 1e4], 40)  # more stiff lanes than one group holds
 
     def summed(rate, tolerance):
         backend = replace(jax_backend(), tolerance=tolerance)

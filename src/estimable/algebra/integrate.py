@@ -12,6 +12,7 @@ import numpy as np
 from estimable.algebra.backend import Backend
 from estimable.algebra.steppers import RADAU_STAGES, Gauge, System, Trial, dormand_prince, radau
 
+_GROUP = 64  # lanes; compiled code needs a fixed number
 _TIGHTEST = 1e-13
 _ROUNDING = 4e-16
 _UNDERFLOW = 1e-290
@@ -46,13 +47,42 @@ def integrate(backend: Backend, system: System, start: Any) -> Any:
         stiff = state.gauge.speed * (1 - state.time) > 2 * budget
         return ~stiff & (state.attempts < budget) & (state.step > _ROUNDING * first)
 
+    state = _advance(backend, system, state, tolerance, dormand_prince, 5, is_mild)
+    return _finish_implicitly(backend, system, state, tolerance)
+
+
+def _finish_implicitly(backend: Backend, system: System, state: _Progress, tolerance: Any) -> Any:
+    """Unfinished lanes are gathered into groups, so that a few hard ones slow no others."""
+    xp = backend.xp
+    unfinished = (state.time < 1) & ~xp.isnan(state.step)
+    count = unfinished.sum()
+    size = count if xp is np else min(len(unfinished), _GROUP)
+
     def has_budget(state: _Progress) -> Any:
         return state.attempts < 50 * tolerance ** (-1 / RADAU_STAGES)
 
-    state = _advance(backend, system, state, tolerance, dormand_prince, 5, is_mild)
-    # Once its transients have died out, a stiff system often needs a single step.
-    state = state._replace(attempts=0, step=xp.where(xp.isnan(first), np.nan, 1.0))
-    state = _advance(backend, system, state, tolerance, radau, RADAU_STAGES, has_budget)
+    def finish_group(progress: Any) -> Any:
+        done, result = progress
+        rank = xp.cumsum(unfinished) - 1
+        # A group that is not full repeats its last lane.
+        lanes = xp.searchsorted(rank, xp.minimum(done + xp.arange(size), count - 1))
+        time, y, peak, foreseen, *gauge = (
+            part[..., lanes]
+            for part in (state.time, state.y, state.peak, state.foreseen, *state.gauge)
+        )
+        # Once its transients have died out, a stiff system often needs a single step.
+        group = _Progress(0, time, xp.ones(size), y, Gauge(*gauge), peak, foreseen)
+        group = _advance(
+            backend, system.only(lanes), group, tolerance, radau, RADAU_STAGES, has_budget
+        )
+        ends = _ends(xp, group)[..., xp.clip(rank - done, 0, size - 1)]
+        return done + size, xp.where(unfinished & (rank >= done), ends, result)
+
+    start = (0, _ends(xp, state))
+    return backend.while_loop(lambda progress: progress[0] < count, finish_group, start)[1]
+
+
+def _ends(xp: Any, state: _Progress) -> Any:
     return xp.where(state.time >= 1, state.y, np.nan)
 
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from estimable.algebra.backend import Backend
 from estimable.algebra.derivative import derivatives, jacobian
@@ -153,6 +153,9 @@ class _System:
 
     def jacobian(self, time: Any, y: Any) -> Any:
         return self.stack(self._run(self.programs.jacobian, time, y))
+
+    def only(self, lanes: Any) -> Self:
+        return replace(self, args=[arg[lanes] for arg in self.args])
 
     def stack(self, rows: list[Any]) -> Any:
         states = len(self.programs.unknowns[0])

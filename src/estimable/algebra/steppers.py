@@ -33,6 +33,8 @@ class System(Protocol):
     def jacobian(self, time: Any, y: Any) -> Any:
         """Of the first block alone, with shape (states, states, lanes)."""
 
+    def only(self, lanes: Any) -> "System": ...
+
 
 @dataclass(frozen=True)
 class Trial:
