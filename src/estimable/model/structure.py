@@ -60,10 +60,20 @@ class Schedule:
 
     steps: tuple[int, ...] = ()
     every: int | None = None
+    gaps: tuple[tuple[int, int], ...] = ()  # (step, series) from 0, which real data lack
 
     def mask(self, horizon: int) -> NDArray[np.bool_]:
         steps = np.arange(1, horizon + 1)
         return steps % self.every == 0 if self.every else np.isin(steps, self.steps)
+
+    def lanes(self, horizon: int, series: int, count: int) -> NDArray[np.bool_]:
+        """The mask for `count` data sets, shaped (steps, lanes), or (steps, 1) if all agree."""
+        mask = self.mask(horizon)[:, None]
+        if not self.gaps:
+            return mask
+        mask, gaps = np.tile(mask, series), np.array(self.gaps)
+        mask[tuple(gaps[gaps[:, 0] < horizon].T)] = False
+        return np.tile(mask, count) if series > 1 else mask
 
 
 @dataclass(frozen=True)
