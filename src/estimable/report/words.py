@@ -43,3 +43,8 @@ def sentence(text: str) -> str:
     """The text with a full stop. Its first letter is left alone, since it may start a name."""
     text = text.strip()
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def amount(over: str, size: int) -> str:
+    """An amount of data: "T = 30", or "30 series"."""
+    return f"T = {size}" if over == "T" else f"{size} series"

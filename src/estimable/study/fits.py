@@ -68,7 +68,7 @@ def fit_horizons(
     tasks: dict[tuple[int, str, int], Callable[[], Any]] = {}
     for index in reversed(range(len(plans))):  # the longest first, so that no core ends up idle
         plan, job = plans[index], plans[index].job
-        chunks = _chunks(job, designs[index])
+        chunks = split(job, designs[index])
         for name, method in reversed(plan.methods.items()):
             for part, points in enumerate(chunks):
                 tasks[index, name, part] = partial(run_estimator, job, method, points)
@@ -90,7 +90,7 @@ def fit_horizons(
     return [_collect(plan, designs[i], partial(take, i)) for i, plan in enumerate(plans)]
 
 
-def _chunks(job: Job, points: Floats) -> list[Floats]:
+def split(job: Job, points: Floats) -> list[Floats]:
     """Their sizes depend on the study alone, so that every executor gives the same figures."""
     size = np.clip(2**17 // (job.steps * job.model.structure.series), 32, 1000)
     return np.array_split(points, -(-len(points) // size))
