@@ -11,23 +11,30 @@ if TYPE_CHECKING:
     from estimable.model.model import Model
     from estimable.model.parameter import Parameter
     from estimable.points.design import design
+    from estimable.report.fit import FitReport
     from estimable.report.report import Report
     from estimable.study.check import check
+    from estimable.study.draws import draws
+    from estimable.study.fit import fit
 
 # Loaded on first use, so that `estimable --help` waits for no numerical library.
 _HOMES = {
+    "FitReport": "report.fit",
     "Model": "model.model",
     "Parameter": "model.parameter",
     "Report": "report.report",
     "check": "study.check",
     "design": "points.design",
     "draw": "model.draw",
+    "draws": "study.draws",
+    "fit": "study.fit",
     "load": "model.file",
 }
 
 __all__ = [
     "DataError",
     "EstimableError",
+    "FitReport",
     "Model",
     "ModelError",
     "Parameter",
@@ -37,6 +44,8 @@ __all__ = [
     "check",
     "design",
     "draw",
+    "draws",
+    "fit",
     "load",
 ]
 

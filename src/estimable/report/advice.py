@@ -4,46 +4,49 @@ from collections.abc import Iterator
 
 from estimable.report.blocks import Paragraph
 from estimable.report.precision import precision_advice
-from estimable.report.reading import longest, quantities
+from estimable.report.reading import longest
 from estimable.report.words import listing, number, sentence
 from estimable.results.check import Check, Horizon, Ridge
 
-CAVEAT = (
-    "All this holds at the assumed true values, for data that follow the model exactly. "
-    "Real data can behave worse than these design data."
-)
+CAVEAT = "All this assumes these true values and an exact model: real data can do worse."
+_MOST_POINTS = 3  # on precision, in the terminal
+_MOST_TWINS = 3
 _MOST_CHOICES = 6  # of sets of parameters to fix
 
 
-def advice(result: Check) -> list[Paragraph]:
-    """The next steps at the largest T, the most pressing first."""
+def advice(result: Check, brief: bool = False) -> list[Paragraph]:
+    """The next steps at the largest T, the most pressing first.
+
+    If `brief`, precision waits until the model is repaired, and only its main points appear.
+    """
     horizon = longest(result)
-    findings = [
-        *_structure(horizon),
-        *_twins(horizon),
-        *_states(horizon),
-        *precision_advice(result),
-        *(Paragraph(sentence(note)) for note in horizon.notes),
-    ]
+    precision = list(precision_advice(result))
+    most = None if not brief else 0 if horizon.verdict == "not observable" else _MOST_POINTS
+    findings = [*repairs(horizon), *precision[:most]]
+    if most and precision[most:]:
+        findings.append(Paragraph("The page that --out writes has more on precision."))
     if horizon.verdict == "observable" and not findings:
         findings.append(Paragraph("Nothing needs repair. Check that the errors are small enough."))
     closing = [CAVEAT]
     if horizon.verdict == "observable" and horizon.twin_starts:
-        closing.insert(
-            0,
-            "A search for other values that give the same data found none in "
-            f"{horizon.twin_starts} tries, which is evidence but not proof.",
-        )
+        tries = horizon.twin_starts
+        closing.append(f"In {tries} tries no other values gave the same data: evidence, not proof.")
     if result.settings.quick and horizon.verdict in ("observable", "locally observable"):
         findings.append(Paragraph("Run without --quick to see the bias and RMSE of actual fits."))
     return [*findings, Paragraph(" ".join(closing))]
+
+
+def repairs(horizon: Horizon) -> list[Paragraph]:
+    """What follows from the verdict alone, at assumed values or at fitted ones."""
+    notes = (Paragraph(sentence(note)) for note in horizon.notes)
+    return [*_structure(horizon), *_twins(horizon), *_states(horizon), *notes]
 
 
 def _structure(horizon: Horizon) -> Iterator[Paragraph]:
     if horizon.verdict == "inconclusive":
         yield Paragraph(
             "The calculation could not settle the question, so count this as neither a yes nor "
-            "a no. Try another T, true values further from their bounds, or a simpler version "
+            "a no. Try another T, values further from their bounds, or a simpler version "
             "of the model."
         )
     elif horizon.ridge:
@@ -79,8 +82,6 @@ def _what_is_left(horizon: Horizon, ridge: Ridge) -> Iterator[Paragraph]:
             "estimated. Small changes in these proportions leave the data as they are:",
             [_proportions(direction, lost) for direction in ridge.directions],
         )
-    if kept := [name for name, q in quantities(horizon).items() if q.observable]:
-        yield Paragraph(f"You can still estimate {listing(kept)}.")
 
 
 def _proportions(direction: dict[str, float], moving: list[str]) -> str:
@@ -123,7 +124,7 @@ def _reach(ridge: Ridge) -> Iterator[Paragraph]:
         said.append("The problem is the same at nearby parameter values.")
     elif ridge.holds_nearby is not None:
         said.append(
-            "The problem is special to the assumed values. Check again with other plausible "
+            "The problem is special to these values. Check again with other plausible "
             "ones, and expect poor estimates close to these."
         )
     if said:
@@ -134,15 +135,20 @@ def _twins(horizon: Horizon) -> Iterator[Paragraph]:
     if not horizon.equivalent:
         return
     count = len(horizon.equivalent)
-    sets = "Another set of values gives" if count == 1 else f"{count} other sets of values give"
-    found = f"{sets} exactly the same data as the truth, so a fit may end at any of them."
+    differing = [name for name, parameter in horizon.parameters.items() if not parameter.unique]
+    lines = [
+        ", ".join(f"{name} = {number(twin[name], 4)}" for name in differing or twin)
+        for twin in horizon.equivalent[:_MOST_TWINS]
+    ]
+    if left_out := count - len(lines):
+        lines.append(f"({left_out} more in the JSON)")
+    sets = "These values give" if count == 1 else f"These {count} sets of values give"
+    yield Paragraph(f"{sets} exactly the same data, so a fit may end there instead:", lines)
     if horizon.twin_remedies:
-        yield Paragraph(
-            f"{found} If you know it to be true, add this as a bound or a constraint:",
-            horizon.twin_remedies,
-        )
+        rule = "If you know it to be true, add this as a bound or a constraint:"
+        yield Paragraph(rule, horizon.twin_remedies)
     else:
-        yield Paragraph(f"{found} Use what you know to set bounds that leave only one.")
+        yield Paragraph("Use what you know to set bounds that leave only one.")
 
 
 def _states(horizon: Horizon) -> Iterator[Paragraph]:

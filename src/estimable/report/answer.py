@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from estimable.report.blocks import Answer, Paragraph, Tone
-from estimable.report.reading import ascending, longest
+from estimable.report.reading import ascending
 from estimable.report.words import listing, sentence
 from estimable.results.check import Check, Horizon, Verdict
 
@@ -15,8 +15,8 @@ _TONES: dict[Verdict, Tone] = {
 }
 
 
-def answer(horizon: Horizon) -> Answer:
-    label = f"{horizon.verdict} at T = {horizon.T}"
+def answer(horizon: Horizon, where: str = "") -> Answer:
+    label = f"{horizon.verdict} {where or f'at T = {horizon.T}'}"
     return Answer(label, sentence(horizon.reason), _TONES[horizon.verdict])
 
 
@@ -29,8 +29,8 @@ def context(result: Check) -> list[Paragraph]:
         reason = f"{'At the last of these: ' if run[1:] else ''}{sentence(run[-1].reason)}"
         paragraphs.append(Paragraph(f"At T = {horizons} it is {run[-1].verdict}. {reason}"))
     if others := [horizon.T for horizon in runs[-1][:-1]]:
-        verdict = longest(result).verdict
-        paragraphs.append(Paragraph(f"It is also {verdict} at T = {listing(others)}."))
+        same = f"It is {runs[-1][0].verdict}" if runs[1:] else "The same holds"
+        paragraphs.append(Paragraph(f"{same} at T = {listing(others)}."))
     if result.settings.paper:
         paragraphs.append(
             Paragraph(

@@ -17,8 +17,8 @@ _SECTIONS = {
 }
 
 
-def describe(model: Mapping[str, Any]) -> Iterator[PageBlock]:
-    """From the model file's keys."""
+def describe(model: Mapping[str, Any], values: str = "assumed truth") -> Iterator[PageBlock]:
+    """From the model file's keys. `values` says what the parameters' values stand for."""
     yield Heading("The model")
     if model.get("equations"):
         yield Equations(model["equations"])
@@ -41,7 +41,7 @@ def describe(model: Mapping[str, Any]) -> Iterator[PageBlock]:
             [name, *(_shown(_as_table(entry).get(key)) for key in keys)]
             for name, entry in parameters.items()
         ]
-        header = ["parameter", "assumed truth", "lower bound", "upper bound", "prior"]
+        header = ["parameter", values, "lower bound", "upper bound", "prior"]
         yield Table("Unknowns", header, rows).without_empty_columns()
     rows = [
         [kind, name, _shown(entry)]

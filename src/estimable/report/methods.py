@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from estimable.report.blocks import Heading, PageBlock, Paragraph, References
 from estimable.report.reading import ascending, longest
 from estimable.report.words import listing, number
-from estimable.results.check import Check
+from estimable.results.check import Check, Horizon
 
 REFERENCES = References(
     [
@@ -24,7 +24,7 @@ _ESTIMATORS = {
 
 def methods(result: Check) -> Iterator[PageBlock]:
     yield Heading("Methods")
-    yield Paragraph(" ".join([*_design(result), *_decision(result)]))
+    yield Paragraph(" ".join([*_design(result), *_rule(result)]))
     yield Paragraph(" ".join(_fits(result)))
     yield software(result.versions, result.seconds)
     yield REFERENCES
@@ -48,7 +48,7 @@ def _design(result: Check) -> Iterator[str]:
     )
 
 
-def _decision(result: Check) -> Iterator[str]:
+def _rule(result: Check) -> Iterator[str]:
     if result.settings.paper:
         yield (
             "The papers' own design, thresholds, sampler and decision rule were followed: the "
@@ -56,7 +56,10 @@ def _decision(result: Check) -> Iterator[str]:
             "design data set."
         )
         return
-    horizon = longest(result)
+    yield from decision(longest(result))
+
+
+def decision(horizon: Horizon) -> Iterator[str]:
     yield (
         "Unlike in those sources, the verdict rests on the likelihood with any hidden states "
         f"integrated out, and no prior enters it (likelihood: {horizon.likelihood}). A direction "

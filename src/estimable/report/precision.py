@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from estimable.report.blocks import Paragraph
 from estimable.report.reading import ascending, fitted, leading, quantities, statistic
-from estimable.report.words import listing, number, percent
+from estimable.report.words import listing, number, percent, sentence
 from estimable.results.check import Check, Horizon
 
 _STALLED_RATE = 0.1  # errors usually fall as T^-0.5; slower than T^-0.1 counts as stalled
@@ -67,15 +67,19 @@ def _stalled(horizons: list[Horizon]) -> Iterator[Paragraph]:
 def _not_found(horizon: Horizon) -> Iterator[Paragraph]:
     for estimator, fits in horizon.estimators.items():
         share = 1 - fits.found / horizon.K
+        if fits.skipped:
+            yield Paragraph(f"The {estimator} estimator was not run: {sentence(fits.skipped)}")
         if fits.skipped or share < _NOTABLE_SHARE:
             continue
+        causes = sorted(fits.failures, key=fits.failures.__getitem__)
+        why = f": {'mostly, ' * (len(causes) > 1)}{causes[-1]}" if causes else ""
         if not fits.found:
             yield Paragraph(
-                f"There was no {estimator} estimate for any data set: do not use it here."
+                f"There was no {estimator} estimate for any data set{why}. Do not use it here."
             )
         else:
             yield Paragraph(
-                f"There was no {estimator} estimate for {percent(share)} of the data sets. "
+                f"There was no {estimator} estimate for {percent(share)} of the data sets{why}. "
                 "Its bias and RMSE leave those out, so may look too good."
             )
 

@@ -2,12 +2,13 @@
 
 from estimable.report.words import plain
 from estimable.results.check import Check, Estimator, Horizon, Quantity, Statistics
+from estimable.results.fit import Fit
 
 # The joint maximum comes last, since it need not approach the truth as T grows.
 _PREFERENCE = ("likelihood", "marginal", "joint")
 
 
-def title(result: Check) -> str:
+def title(result: Check | Fit) -> str:
     return plain(str(result.model.get("title") or "")) or "Untitled model"
 
 

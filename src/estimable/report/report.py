@@ -1,6 +1,5 @@
 """What `check` returns."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from estimable.errors import SettingsError
 from estimable.report import dataset, storage
 from estimable.report.reading import ascending, longest, title
-from estimable.report.saving import Directory, staged
+from estimable.report.saving import Directory, earlier_figures, staged
 from estimable.report.summary import summary
 from estimable.report.words import listing
 from estimable.results.check import Arrays, Check, Horizon, Verdict
@@ -69,13 +68,11 @@ class Report:
     def save(self, directory: Directory) -> None:
         """Write report.html, report.json, report.nc and the figures, all or none."""
         from estimable.report.document import document
-        from estimable.report.figures.gallery import FILES, gallery
+        from estimable.report.figures.gallery import gallery
         from estimable.report.page import write_page
 
         content = self.to_dict()
-        # Figures of an earlier report would pass for this one's. Without one, they are not ours.
-        stale = FILES if os.path.lexists(Path(directory, "report.json")) else []
-        with staged(directory, stale) as stage:
+        with staged(directory, earlier_figures(directory)) as stage:
             write_page(title(self.result), document(self.result, list(gallery(self))), stage)
             storage.write_json(content, stage / "report.json")
             mark = storage.fingerprint(content)

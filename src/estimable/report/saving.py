@@ -1,6 +1,7 @@
 """Writing a set of files so that a failure leaves the earlier set as it was."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,15 @@ def check_writable(directory: Directory) -> None:
     with _explained(path):
         nearest = next(p for p in (path, *path.absolute().parents) if os.path.lexists(p))
         Path(tempfile.mkdtemp(prefix=".estimable-", dir=nearest)).rmdir()
+
+
+def earlier_figures(directory: Directory) -> list[str]:
+    """Those that the page in this directory holds, which would pass for a new report's."""
+    with _explained(Path(directory)):
+        if not (page := Path(directory, "report.html")).is_file():
+            return []
+        names = re.findall(rb'<figure id="([a-z0-9_.-]+\.png)">', page.read_bytes())
+    return [name.decode() for name in names]
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from estimable.results.check import Check, Estimator, Horizon, Quantity, State
 
 _TRUTH_DIGITS = 6
 _MOST_TWINS = 6
+_CRAMER_RAO = "CR sd (Cramér-Rao) is the least standard error of an unbiased estimator"
 _HEADERS = {"rmse": "RMSE", "mse": "MSE", "local_variance": "local var.", "rmse_error": "± RMSE"}
 _DIAGNOSTICS = {
     "mode_error": "error of the mode (in posterior sd)",
@@ -29,8 +30,10 @@ def status(subject: Quantity | State) -> str:
     return "weakly" if weak else "yes"
 
 
-def _label(horizon: Horizon, name: str) -> str:
-    return name if name in horizon.parameters else f"{name} (derived)"
+def label(horizon: Horizon, name: str) -> str:
+    if name in horizon.parameters:
+        return name
+    return f"{name} ({'derived' if name in horizon.derived else 'state'})"
 
 
 def _cell(horizon: Horizon, estimator: str | None, name: str, field: str) -> str:
@@ -39,7 +42,7 @@ def _cell(horizon: Horizon, estimator: str | None, name: str, field: str) -> str
         return percent(value)
     if field == "bias" and value is not None:
         # A symmetric design cancels a bias exactly, and leaves only rounding.
-        value *= abs(value) > 1e-6 * (statistic(horizon, estimator, name, "rmse") or 0)
+        value *= abs(value) > 1e-4 * (statistic(horizon, estimator, name, "rmse") or 0)
     return number(value, 2 if field in ("bias", "rmse_error") else 3)
 
 
@@ -48,7 +51,7 @@ def estimates_table(horizon: Horizon, estimators: Sequence[str], fields: Sequenc
     rows = []
     for name, quantity in quantities(horizon).items():
         truth = number(quantity.truth, _TRUTH_DIGITS)
-        start = [_label(horizon, name), truth, status(quantity), number(quantity.crlb_sd)]
+        start = [label(horizon, name), truth, status(quantity), number(quantity.crlb_sd)]
         shown = [e for e in estimators if statistic(horizon, e, name, "mean") is not None]
         for estimator in shown:
             cells = [_cell(horizon, estimator, name, field) for field in fields]
@@ -60,9 +63,47 @@ def estimates_table(horizon: Horizon, estimators: Sequence[str], fields: Sequenc
     header += [_HEADERS.get(field, field) for field in fields]
     by = f", {estimators[0]} estimator" if len(estimators) == 1 else ""
     bounded = any(quantity.crlb_sd is not None for quantity in quantities(horizon).values())
-    note = "CR sd (Cramér-Rao): the least standard error of an unbiased estimator."
-    table = Table(f"At T = {horizon.T}{by}", header, rows, note=note if bounded else "")
+    table = Table(f"At T = {horizon.T}{by}", header, rows, note=f"{_CRAMER_RAO}." * bounded)
     return table.without_empty_columns()
+
+
+def compact_table(result: Check, estimators: Sequence[str], shorter: Sequence[Horizon]) -> Table:
+    """All that the terminal shows: errors at the largest T, then at these shorter ones."""
+    horizon = ascending(result)[-1]
+    rows = []
+
+    def errors(name: str, estimator: str | None) -> list[str]:
+        everywhere = (horizon, *shorter)
+        if name in horizon.states:
+            return ["", *(_state_error(h, estimator, name) for h in everywhere)]
+        if estimator is None:
+            return ["", *(number(quantities(h)[name].crlb_sd) for h in everywhere)]
+        bias = _cell(horizon, estimator, name, "bias")
+        return [bias, *(_cell(h, estimator, name, "rmse") for h in everywhere)]
+
+    subjects: dict[str, Quantity | State] = {**quantities(horizon), **horizon.states}
+    for name, subject in subjects.items():
+        truth = number(subject.truth, _TRUTH_DIGITS) if isinstance(subject, Quantity) else ""
+        first = errors(name, next(iter(estimators), None))
+        rows.append([label(horizon, name), truth, status(subject), *first])
+        for estimator in estimators[1:]:
+            if (cells := errors(name, estimator))[1] != MISSING:
+                rows.append([f"- {estimator}", "", "", *cells])
+    error = "RMSE" if estimators else "CR sd"
+    header = ["parameter", "truth", "observable", "bias", error, *(f"T = {h.T}" for h in shorter)]
+    by = f", {estimators[0]} estimator" if estimators else ""
+    table = Table(f"At T = {horizon.T}{by}", header, rows).without_empty_columns()
+    if error not in table.header:
+        return table
+    note = "RMSE is the typical error of an estimate" if estimators else _CRAMER_RAO
+    note += "; the columns after it give it for less data" * bool(shorter)
+    return replace(table, note=f"{note}.")
+
+
+def _state_error(horizon: Horizon, estimator: str | None, name: str) -> str:
+    fits = horizon.estimators.get(estimator or "")
+    errors = fits.states.get(name) if fits and horizon.states[name].observable else None
+    return _typical(errors.mse if errors else [], squared=True)
 
 
 def horizons_table(result: Check) -> Iterator[Table]:
@@ -76,7 +117,7 @@ def horizons_table(result: Check) -> Iterator[Table]:
             for h in horizons
         ]
         if any(error is not None for error in errors):
-            rows.append([_label(horizons[-1], name), *map(number, errors)])
+            rows.append([label(horizons[-1], name), *map(number, errors)])
     if rows and len(horizons) > 1:
         what = f"RMSE of the {estimator} estimator" if estimator else "Cramér-Rao sd"
         yield Table(f"{what} as T grows", ["parameter", *(f"T = {h.T}" for h in horizons)], rows)
@@ -91,10 +132,9 @@ def _typical(values: Sequence[float | None], squared: bool = False) -> str:
 def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]:
     rows = []
     for name, state in horizon.states.items():
-        errors = (horizon.estimators[estimator].states.get(name) for estimator in estimators)
         rows.append(
             [name, status(state), _typical(state.prior_sd), _typical(state.error_sd)]
-            + [_typical(e.mse if e and state.observable else [], squared=True) for e in errors]
+            + [_state_error(horizon, estimator, name) for estimator in estimators]
         )
     if rows:
         header = ["state", "observable", "without data", "at best", *estimators]
@@ -126,9 +166,10 @@ def fits_paragraphs(horizon: Horizon) -> Iterator[Paragraph]:
     """How the fits of each estimator went."""
     for name, fits in horizon.estimators.items():
         if fits.skipped:
-            yield Paragraph(f"{name} was not run: {sentence(fits.skipped)}")
+            yield Paragraph(f"The {name} estimator was not run: {sentence(fits.skipped)}")
         else:
-            yield Paragraph(f"{name} ({fits.method}): {_outcomes(fits, horizon.K)}")
+            outcomes = _outcomes(fits, horizon.K)
+            yield Paragraph(f"The {name} estimator: {outcomes} Method: {fits.method}.")
 
 
 def _outcomes(fits: Estimator, count: int) -> str:
@@ -168,6 +209,7 @@ def paper_tables(result: Check) -> Iterator[Table]:
     rows = [
         [str(horizon.T), name, number(fit.estimate), number(fit.local_variance)]
         for horizon in horizons
+        if any(fit.estimate is not None for fit in horizon.representative.values())
         for name, fit in horizon.representative.items()
     ]
     if rows:

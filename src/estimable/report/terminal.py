@@ -63,6 +63,11 @@ def _parts(block: Block) -> Iterator[RenderableType]:
                 yield Padding(_prose(block.note, "dim"), (0, 0, 0, _GAP))
 
 
+def is_narrow(table: Table) -> bool:
+    """Whether it fits the screen in one piece."""
+    return len(list(_pieces(table))) == 1
+
+
 def _pieces(table: Table) -> Iterator[Table]:
     """A table too wide for the screen goes on below, so that no figure is ever cut."""
     widths = [

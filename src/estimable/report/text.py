@@ -6,11 +6,11 @@ from estimable.report import tables
 from estimable.report.advice import advice
 from estimable.report.answer import answer, context
 from estimable.report.blocks import Block, Heading, Paragraph
-from estimable.report.reading import fitted, longest, quantities, title
-from estimable.report.terminal import render
+from estimable.report.reading import ascending, fitted, longest, quantities, title
+from estimable.report.terminal import is_narrow, render
 from estimable.results.check import Check
 
-_MOST_ROWS = 24  # past this, the table shows one estimator
+_MOST_ROWS = 18  # past this, the table shows one estimator
 
 
 def verdict_text(result: Check) -> Text:
@@ -19,20 +19,19 @@ def verdict_text(result: Check) -> Text:
 
 
 def details_text(result: Check) -> Text:
-    """The tables and the advice."""
-    horizon = longest(result)
+    """One table, where that fits, and the next steps. The page holds the rest."""
+    *shorter, horizon = ascending(result)
     estimators = list(fitted(horizon))
-    crowded = len(estimators) > 1 and len(estimators) * len(quantities(horizon)) > _MOST_ROWS
-    shown = estimators[:1] if crowded else estimators
-    blocks: list[Block] = [tables.estimates_table(horizon, shown, ["bias", "rmse"])]
-    if crowded:
+    rows = len(quantities(horizon)) + len(horizon.states)
+    shown = estimators if len(estimators) * rows <= _MOST_ROWS else estimators[:1]
+    blocks: list[Block] = []
+    if result.settings.paper:
+        blocks += [tables.compact_table(result, shown, []), *tables.paper_tables(result)]
+        blocks += tables.fits_paragraphs(horizon)
+    elif is_narrow(whole := tables.compact_table(result, shown, shorter[::-1])):
+        blocks.append(whole)
+    else:
+        blocks += [tables.compact_table(result, shown, []), *tables.horizons_table(result)]
+    if shown != estimators:
         blocks.append(Paragraph("For the other estimators, use --out or --json."))
-    blocks += tables.twins_table(horizon)
-    blocks += (tables.paper_tables if result.settings.paper else tables.horizons_table)(result)
-    blocks += tables.states_table(horizon, estimators)
-    parts = [render(blocks)]
-    if horizon.estimators:
-        fits: list[Block] = [Heading(f"Fits at T = {horizon.T}"), *tables.fits_paragraphs(horizon)]
-        parts.append(Text("\n").join(render([block]) for block in fits))
-    parts.append(render([Heading("What to do"), *advice(result)]))
-    return Text("\n\n").join(parts)
+    return render([*blocks, Heading("What to do"), *advice(result, brief=True)])

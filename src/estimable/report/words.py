@@ -1,5 +1,6 @@
 """Numbers and users' text as every output shows them."""
 
+import math
 import unicodedata
 from collections.abc import Iterable
 
@@ -22,6 +23,14 @@ def number(value: float | None, digits: int = 3) -> str:
     if rounded == 0 or 1e-4 <= abs(rounded) < 1e6:
         return f"{rounded:.{max(digits, 6)}g}"
     return f"{rounded:.{digits}g}".replace("e+", "e").replace("e0", "e").replace("e-0", "e-")
+
+
+def to_precision(value: float | None, error: float | None, digits: int = 3) -> str:
+    """With as many figures as show `digits` figures of its error, and never fewer than 3."""
+    if not (value and error):
+        return number(value, digits + 1)
+    extra = math.floor(math.log10(abs(value))) - math.floor(math.log10(error))
+    return number(value, min(max(digits + extra, 3), 12))
 
 
 def percent(share: float | None) -> str:

@@ -23,11 +23,15 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     return int(value)
 
 
-def read_horizons(model: Model, T: int | Iterable[int] | None, count: int = 1) -> list[int]:
+def require_model(model: object) -> None:
     if not isinstance(model, Model):
         raise SettingsError(
             f"Expected a Model, not {type(model).__name__}.", "Read a file with estimable.load."
         )
+
+
+def read_horizons(model: Model, T: int | Iterable[int] | None, count: int = 1) -> list[int]:
+    require_model(model)
     given = model.horizons if T is None else T if isinstance(T, Iterable) else [T]
     horizons = sorted({whole_number("T", each) for each in given})
     if not 1 <= len(horizons) <= MAX_HORIZONS:

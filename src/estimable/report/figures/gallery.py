@@ -59,9 +59,6 @@ def _name(draw: Callable[..., Axes]) -> str:
     return f"figure-{draw.__name__.replace('_', '-')}.png"
 
 
-FILES = [_name(draw) for draw in _CAPTIONS]
-
-
 def gallery(report: "Report") -> Iterator[Picture]:
     """Every figure that this report has the results for."""
     horizon = report.horizons[-1]

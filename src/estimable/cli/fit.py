@@ -1,0 +1,37 @@
+"""estimable fit"""
+
+import argparse
+
+from estimable.cli import arguments as shared
+from estimable.cli.runtime import prepare_process
+
+
+def add_to(commands: shared.Commands) -> None:
+    summary = "estimate the parameters and hidden states from your own data"
+    parser = commands.add_parser("fit", help=summary, description=summary.capitalize() + ".")
+    shared.add_model(parser)
+    parser.add_argument(
+        "data", metavar="DATA.csv", help="a row for each step, a column for each observed variable"
+    )
+    parser.add_argument(
+        "--series", metavar="COLUMN", help="the column that labels each series (default: series)"
+    )
+    shared.add_output(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    prepare_process()
+    model = shared.load_model(arguments)
+    from estimable.cli.console import show, show_json
+    from estimable.report.fit_document import text
+    from estimable.study.fit import fit
+
+    report = fit(model, arguments.data, series=arguments.series)
+    if arguments.json:
+        show_json(report.to_dict())
+    else:
+        show(text(report.result))
+    if arguments.out is not None:
+        report.save(arguments.out)
+    return 0

@@ -1,0 +1,106 @@
+"""What the terminal and the page say of a fit."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from estimable.report import tables
+from estimable.report.advice import repairs
+from estimable.report.answer import answer
+from estimable.report.blocks import Answer, Block, Heading, PageBlock, Paragraph, Picture, Table
+from estimable.report.description import describe
+from estimable.report.methods import REFERENCES, decision, software
+from estimable.report.reading import quantities, title
+from estimable.report.terminal import render
+from estimable.report.words import MISSING, listing, number, to_precision
+from estimable.results.fit import Estimate, Fit
+
+
+def text(result: Fit) -> Text:
+    return render([Heading(title(result)), *overview(result)])
+
+
+def overview(result: Fit) -> list[Block]:
+    verdict = answer(result.diagnosis, "at the fitted values")
+    failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
+    return [
+        *([] if result.converged else [failed]),
+        verdict,
+        _estimates(result),
+        Heading("What to do"),
+        *_advice(result),
+    ]
+
+
+def document(result: Fit, pictures: Sequence[Picture]) -> list[PageBlock]:
+    model = describe(result.model, "first guess")
+    return [*overview(result), Heading("Figures"), *pictures, *model, *_methods(result)]
+
+
+def _estimates(result: Fit) -> Table:
+    verdicts, rows = quantities(result.diagnosis), []
+    for name, each in (result.parameters | result.derived).items():
+        estimate = to_precision(each.estimate, each.sd)
+        rows.append(
+            [
+                tables.label(result.diagnosis, name),
+                f"({estimate})" if each.observable is False else estimate,
+                "on bound" if each.on_bound else number(each.sd),
+                _interval(each),
+                tables.status(verdicts[name]),
+            ]
+        )
+    cells = [cell for panel in result.data.values() for row in panel for cell in row]
+    missing = cells.count(None)
+    caption = f"{len(cells) - missing} observation{'s' * (len(cells) - missing != 1)}"
+    caption += f" in {len(result.series)} series" * (len(result.series) > 1)
+    caption += f" ({missing} missing)" * (missing > 0)
+    if result.log_likelihood is not None:
+        caption += f", log likelihood {result.log_likelihood:.2f}"
+    lost = any(each.observable is False for each in verdicts.values())
+    note = "An estimate in brackets is one of many that fit equally well." * lost
+    header = ["parameter", "estimate", "sd", "95% interval", "observable"]
+    return Table(caption, header, rows, note=note).without_empty_columns()
+
+
+def _interval(each: Estimate) -> str:
+    lower, upper = (to_precision(end, each.sd, 2) for end in (each.lower, each.upper))
+    if each.lower is None and each.upper is None:
+        return "any value" if each.interval == "profile" else MISSING
+    if each.lower is None or each.upper is None:
+        return f"below {upper}" if each.lower is None else f"above {lower}"
+    return f"{lower} to {upper}"
+
+
+def _advice(result: Fit) -> Iterator[Paragraph]:
+    findings = [*repairs(result.diagnosis), *map(Paragraph, result.notes)]
+    yield from findings or [Paragraph("Nothing needs repair.")]
+    yield Paragraph("All this assumes that the model is right: compare its fit with the data.")
+
+
+def _methods(result: Fit) -> Iterator[PageBlock]:
+    everything = (result.parameters | result.derived).items()
+    said = [
+        "The parameters were estimated by maximising the likelihood, times any stated priors, "
+        f"with any hidden states integrated out (method: {result.likelihood}). Of "
+        f"{result.starts} searches, {result.agreeing_starts} reached the highest maximum. Standard "
+        "deviations come from the curvature there."
+    ]
+    if any(each.interval == "profile" for _, each in everything):
+        said.append("Intervals hold the values whose profile lies within 1.92 of that maximum.")
+    if names := [name for name, each in everything if each.interval == "curvature"]:
+        said.append(
+            f"The intervals of {listing(names)} come from the curvature, on the log or logit "
+            "scale for a bounded parameter."
+        )
+    if result.states:
+        said.append("The bands of the smoothed states take the parameters as known.")
+    yield Heading("Methods")
+    yield Paragraph(" ".join(said))
+    yield Paragraph(
+        "Observability was assessed at the fitted values, on data sets simulated with the table's "
+        "own inputs and gaps, after Hanebeck and Czado [1] and Hanebeck [2]. "
+        + " ".join(decision(result.diagnosis))
+    )
+    yield software(result.versions, result.seconds)
+    yield REFERENCES

@@ -1,0 +1,53 @@
+"""What `fit` finds. The fields are the keys of its JSON."""
+
+from typing import Any, Literal
+
+from estimable.results.check import Horizon, Verdict
+from estimable.results.record import FORMAT, Figure, Record
+
+Panel = list[list[Figure]]  # for each series, a figure for each step
+
+
+class Estimate(Record):
+    """A parameter or a derived quantity."""
+
+    estimate: Figure  # one of many equally good values, where it is not observable
+    sd: Figure = None  # from the curvature at the maximum
+    observable: bool | None
+    on_bound: bool = False
+    # The ends of the 95% interval. None where the data set no limit on that side.
+    lower: Figure = None
+    upper: Figure = None
+    interval: Literal["profile", "curvature"] | None = None
+
+
+class SmoothedState(Record):
+    """A hidden variable given all the data, with the parameters at their estimates."""
+
+    observable: bool | None
+    estimate: Panel
+    sd: Panel
+    lower: Panel
+    upper: Panel
+
+
+class Fit(Record):
+    format: int = FORMAT
+    model: dict[str, Any]  # the model file's keys, with the data's inputs and the first guess
+    versions: dict[str, str]
+    seconds: dict[str, float]
+    log_likelihood: Figure
+    likelihood: str  # how it was computed
+    converged: bool
+    verdict: Verdict
+    parameters: dict[str, Estimate]
+    derived: dict[str, Estimate] = {}
+    notes: list[str] = []
+    starts: int  # of the search
+    agreeing_starts: int  # those that reached the highest maximum
+    T: int
+    series: list[str]  # the labels; empty for a table without any
+    data: dict[str, Panel]
+    fitted: dict[str, Panel] = {}  # each observation's mean, given the smoothed states
+    states: dict[str, SmoothedState] = {}
+    diagnosis: Horizon  # its "truth" is the estimate, moved just inside any bound

@@ -1,0 +1,173 @@
+"""Estimates, intervals and smoothed states from real data, and the verdict at the fitted values."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from estimable.diagnosis.bench import Bench
+from estimable.diagnosis.fitting import ACCURATE
+from estimable.diagnosis.verdict import diagnose
+from estimable.inference.data import Floats
+from estimable.inference.maxima import Maxima
+from estimable.inference.space import Space
+from estimable.model.model import Model
+from estimable.model.simulate import true_values
+from estimable.report.fit import FitReport
+from estimable.report.words import listing, number
+from estimable.results import outcomes
+from estimable.results.check import Horizon
+from estimable.results.fit import Estimate, Fit, SmoothedState
+from estimable.study.fitting import intervals, search
+from estimable.study.fitting.observations import Observations, read_observations
+from estimable.study.fitting.search import ONLY, Problem
+from estimable.study.fitting.smoothing import fitted_values, smoothed_states
+from estimable.study.fitting.support import first_impossible, require_support
+from estimable.study.settings import require_model, versions
+
+_RIVAL = intervals.Z**2 / 2  # a second maximum less far below the first is as plausible
+
+
+def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
+    """Fit the model by maximum likelihood (times any priors). Its values are only a first guess.
+
+    Args:
+        data: The path of a CSV file, a pandas DataFrame or a dict of arrays: one row for each
+            step, and a column for each observed variable. Empty cells and NaN are missing. A
+            column with the name of an input replaces that input.
+        series: The column that says which series each row belongs to. By default "series".
+    """
+    started = time.perf_counter()
+    require_model(model)
+    observations = read_observations(model, data, series)
+    first_guess = true_values(model.structure)
+    problem, maxima, heights = _maximum(observations, first_guess)
+    seconds = {"search": time.perf_counter() - started}
+
+    diagnosis = diagnose(problem.bench.structure, observations.steps)
+    if diagnosis.fitting and diagnosis.fitting.fixed:
+        problem = problem.using(fixed=diagnosis.fitting.fixed, root=diagnosis.fitting.root)
+        maxima = search.polish(problem)
+        problem = search.rescaled(problem, maxima, first_guess)
+    horizon = diagnosis.horizon
+    seconds["verdict"] = time.perf_counter() - started - seconds["search"]
+
+    estimates = _estimates(problem, maxima, horizon)
+    posterior = problem.posterior()
+    theta = posterior.space.complete(maxima.values[0])
+    states = smoothed_states(problem.bench.engine, posterior.likelihood, theta)
+    fitted = fitted_values(posterior.likelihood, theta, states)
+    seconds["intervals"] = time.perf_counter() - started - sum(seconds.values())
+
+    def panel(values: Floats) -> Any:
+        return [own[rows >= 0].tolist() for own, rows in zip(values, observations.rows, strict=True)]
+
+    columns = zip(model.structure.observed, np.moveaxis(observations.values, -1, 0), strict=True)
+    result = Fit(
+        model=observations.model.to_dict(),
+        versions=versions(),
+        seconds=seconds,
+        log_likelihood=posterior.likelihood(theta[None], ONLY)[0],
+        likelihood=problem.fitting.method,
+        converged=bool(maxima.found[0]),
+        verdict=horizon.verdict,
+        parameters={name: estimates[name] for name in horizon.parameters},
+        derived={name: estimates[name] for name in horizon.derived},
+        notes=list(_notes(problem, maxima, horizon, heights)),
+        starts=len(heights),
+        agreeing_starts=int((heights >= heights.max() - search.SAME_HEIGHT).sum()),
+        T=observations.steps,
+        series=observations.labels,
+        data={name: panel(values) for name, values in columns},
+        fitted={name: panel(values) for name, values in fitted.items()},
+        states={
+            name: SmoothedState(
+                observable=horizon.states[name].observable,
+                **{field: panel(values) for field, values in fields.items()},
+            )
+            for name, fields in states.items()
+        },
+        diagnosis=horizon,
+    )
+    return FitReport(result)
+
+
+def _maximum(observations: Observations, first_guess: Floats) -> tuple[Problem, Maxima, Floats]:
+    """The problem centred on the best maximum, that maximum, and the height that each start reached."""
+    bench = Bench(observations.structure, observations.steps)
+    problem = search.first_problem(bench, observations.values)
+    require_support(observations, problem.guess())
+    ends, heights = search.search(problem)
+    if not len(ends):
+        raise first_impossible(observations, problem.posterior().likelihood, problem.guess())
+    problem = search.recentred(problem, ends[0])
+    problem = search.refined(search.rescaled(problem, search.polish(problem), first_guess))
+    maxima = search.polish(problem)
+    return search.rescaled(problem, maxima, first_guess), maxima, heights
+
+
+def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, Estimate]:
+    posterior = problem.posterior()
+    space, on_bound = posterior.space, maxima.on_bound[0]
+    values = np.where(on_bound, space.nearest_bound(maxima.values[0]), maxima.values[0])
+    verdicts = horizon.parameters | horizon.derived
+    with np.errstate(all="ignore"):
+        estimate = intervals.quantities(space, values)
+        sd = intervals.standard_deviations(space, values, maxima.root[0] * ~on_bound[:, None])
+    held = np.zeros(len(estimate), dtype=bool)
+    held[np.flatnonzero(space.free)] = on_bound
+    usable = np.array([q.observable is not False for q in verdicts.values()]) & maxima.found[0]
+    sd[~usable | (sd == 0)] = np.nan
+    ends = intervals.curvature_intervals(space, values, sd)
+    profiled = usable & (intervals.is_affordable(posterior, usable.sum()) | np.isnan(sd))
+    if len(wanted := np.flatnonzero(profiled)) and len(values):
+        ends[wanted] = intervals.profile_intervals(posterior, maxima.log_density[0], wanted)
+    return {
+        name: Estimate(
+            estimate=estimate[i],
+            sd=sd[i],
+            observable=verdict.observable,
+            on_bound=bool(held[i]),
+            lower=ends[i, 0],
+            upper=ends[i, 1],
+            interval="profile" if profiled[i] else "curvature" if usable[i] else None,
+        )
+        for i, (name, verdict) in enumerate(verdicts.items())
+    }
+
+
+def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) -> Iterator[str]:
+    structure = problem.bench.structure
+    space = Space(structure, problem.fitting.fixed)
+    if not maxima.found[0]:
+        yield (
+            f"No maximum was found: {maxima.outcome[0]}. The estimates are only where the search "
+            "ended. Try other starting values, tighter bounds, a prior or a simpler model."
+        )
+    free = np.array(list(structure.parameters))[space.free]
+    if names := free[maxima.on_bound[0]].tolist():
+        inside = (f"{name} = {number(horizon.parameters[name].truth)}" for name in names)
+        yield (
+            f"The best fit has {listing(names)} on a bound, where an sd means nothing: read the "
+            "interval. The other sds take that value as known. The verdict is for "
+            f"{listing(inside)}, just inside."
+        )
+    elif maxima.outcome[0] == outcomes.ON_BOUND:
+        yield (
+            "The best fit lies on the edge of a constraint. The sds take that as known, so read "
+            "the intervals. The verdict is for values just inside."
+        )
+    gaps = heights.max() - heights
+    if len(rivals := gaps[(gaps > 10 * search.SAME_HEIGHT) & (gaps < _RIVAL)]):
+        yield (
+            f"Another start ended at other values, only {number(rivals.min(), 2)} lower in log "
+            "likelihood. The intervals may leave those out."
+        )
+    if problem.fitting.error > ACCURATE:
+        yield (
+            f"The likelihood is an approximation ({problem.fitting.method}), which on these data "
+            f"is good to about {number(problem.fitting.error, 1)} in its log."
+        )
+    if structure.log_prior is not None:
+        yield "The estimates, sds and intervals include the model's priors; the verdict does not."
