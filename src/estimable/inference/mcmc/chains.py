@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 import blackjax
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from estimable.inference.data import Floats, Indices
 from estimable.inference.mcmc.target import FRAME_AXES, Form, Frame, Target
 from estimable.inference.posterior import Posterior
+from estimable.stopping import checkpoint
 
 Sampler = Literal["hmc", "nuts"]
 
@@ -27,8 +28,6 @@ CHAINS = 4
 # On N(0, I), a trajectory of length pi / 2 ends independent of its start. Going a little further
 # makes up for the rejections.
 LENGTH = 1.9
-DOUBLINGS = 4
-WINDOW = 40  # transitions in each part of the warm-up
 
 _LOCK = threading.Lock()
 
@@ -36,13 +35,14 @@ _LOCK = threading.Lock()
 @dataclass(frozen=True)
 class Effort:
     windows: int  # of warm-up; after each but the last, the parameters are whitened anew
+    window: int  # transitions in each
     thinning: int
-    fineness: int  # how many times finer the leapfrog steps are than N(0, I) needs
+    depth: int  # HMC: multiplies the steps that N(0, I) needs. NUTS: the most doublings.
     acceptance: float
 
 
 class Run(NamedTuple):
-    variables: Floats  # (n, variables, chains, draws), in the order of `Target.variables`
+    variables: Floats  # (n, chains, draws, variables), in the order of `Target.variables`
     stats: dict[str, NDArray[Any]]  # each (n, chains, draws), by ArviZ's names
 
 
@@ -67,43 +67,42 @@ def _three_stages(log_density: Callable[[Any], Any], _: Any) -> Callable[[Any, A
 class _Compiled:
     """The functions of one target for a batch of chains, each compiled when first called."""
 
-    def __init__(self, target: Target, sampler: Sampler) -> None:
-        self.target, self._sampler = target, sampler
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self._executables: dict[tuple[str, int], Callable[..., Any]] = {}
 
     def start(self, position: Any, frame: Frame) -> Any:
-        return self._call(self._start, (0, FRAME_AXES), position, frame)
+        def init(position: Any, frame: Frame) -> Any:
+            return blackjax.hmc.init(position, lambda x: self.target.log_density(x, frame))
+
+        return self._call("start", init, (), position, frame)
 
     def variables(self, position: Any, frame: Frame) -> Any:
-        return self._call(self.target.variables, (0, FRAME_AXES), position, frame)
+        return self._call("variables", self.target.variables, (), position, frame)
 
-    def advance(self, key: Any, frame: Frame, state: Any, step: Floats, leaps: int) -> Any:
-        axes = (0, FRAME_AXES, 0, 0, None)
-        return self._call(self._advance, axes, key, frame, state, step, np.int32(leaps))
+    def hmc(self, key: Any, frame: Frame, state: Any, step: Floats, steps: int) -> Any:
+        advance = partial(self._advance, blackjax.hmc.build_kernel(_three_stages))
+        return self._call("hmc", advance, (0, 0, None), key, frame, state, step, np.int32(steps))
 
-    def _call(self, function: Callable[..., Any], axes: tuple[Any, ...], *args: Any) -> Any:
-        name = function.__name__, len(args[0])
-        if name not in self._executables:
+    def nuts(self, key: Any, frame: Frame, state: Any, step: Floats, doublings: int) -> Any:
+        advance = partial(self._advance, blackjax.nuts.build_kernel(), limit=doublings)
+        return self._call(f"nuts {doublings}", advance, (0, 0), key, frame, state, step)
+
+    def _call(self, name: str, function: Any, later_axes: tuple[Any, ...], *args: Any) -> Any:
+        key = name, len(args[0])
+        if key not in self._executables:
             with _LOCK:  # so that two threads never compile the same code
-                if name not in self._executables:
-                    batched = jax.jit(jax.vmap(function, axes))
-                    self._executables[name] = batched.lower(*args).compile()
-        return self._executables[name](*args)
+                if key not in self._executables:
+                    batched = jax.jit(jax.vmap(function, (0, FRAME_AXES, *later_axes)))
+                    self._executables[key] = batched.lower(*args).compile()
+        return self._executables[key](*args)
 
-    def _start(self, position: Any, frame: Frame) -> Any:
-        return blackjax.hmc.init(position, lambda x: self.target.log_density(x, frame))
-
-    def _advance(self, key: Any, frame: Frame, state: Any, step: Any, leaps: Any) -> Any:
-        nuts = self._sampler == "nuts"
-        kernel = blackjax.nuts.build_kernel() if nuts else blackjax.hmc.build_kernel(_three_stages)
-        state, info = kernel(
-            jax.random.wrap_key_data(key, impl="threefry2x32"),
-            state,
-            lambda x: self.target.log_density(x, frame),
-            step,
-            np.ones(self.target.dimension),
-            DOUBLINGS if nuts else leaps,
-        )
+    def _advance(
+        self, kernel: Any, key: Any, frame: Frame, state: Any, step: Any, limit: Any
+    ) -> Any:
+        key = jax.random.wrap_key_data(key, impl="threefry2x32")
+        log_density = partial(self.target.log_density, frame=frame)
+        state, info = kernel(key, state, log_density, step, np.ones(self.target.dimension), limit)
         return state, {
             "acceptance_rate": info.acceptance_rate,
             "diverging": info.is_divergent,
@@ -113,12 +112,12 @@ class _Compiled:
 
 
 @lru_cache(maxsize=32)
-def _remembered(form: Form, steps: int, series: int, sampler: Sampler) -> _Compiled:
-    return _Compiled(Target(form, steps, series), sampler)
+def _remembered(form: Form, steps: int, series: int) -> _Compiled:
+    return _Compiled(Target(form, steps, series))
 
 
 class Chains:
-    """Four chains for each data set in `which`, which start around `centre` with spread `basis`."""
+    """Four chains for each data set in `which`."""
 
     def __init__(
         self,
@@ -131,29 +130,33 @@ class Chains:
     ) -> None:
         self._space, self._data = posterior.space, posterior.likelihood.data
         with _LOCK:
-            self._code = _remembered(form, self._data.steps, self._data.structure.series, sampler)
+            self._code = _remembered(form, self._data.steps, self._data.structure.series)
         self._which, self._effort = which, effort
         self._generators = [np.random.default_rng(seed) for seed in seeds]
-        self._leaps = effort.fineness * math.ceil(0.25 * self._code.target.dimension**0.25)
-        self._longest_step = LENGTH / self._leaps if sampler == "hmc" else 0.8
+        if sampler == "hmc":
+            steps = effort.depth * math.ceil(0.25 * self._code.target.dimension**0.25)
+            self._transition = partial(self._code.hmc, steps=steps)
+            self._longest_step = LENGTH / steps
+        else:
+            self._transition = partial(self._code.nuts, doublings=effort.depth)
+            self._longest_step = 0.8
         self._step = np.full(len(which) * CHAINS, self._longest_step)
 
     def run(self, centre: Floats, basis: Floats, draws: int) -> Run:
+        """They start around `centre`, with the covariance root `basis`."""
+        table, stats = np.empty((len(self._step), draws, self._code.target.reported)), []
         with jax.enable_x64(True), np.errstate(all="ignore"):
             self._warm_up(centre, basis)
-            thinning, variables, stats = self._effort.thinning, [], []
-            for count, (key, jitter) in enumerate(self._randomness(draws * thinning), 1):
+            for count, (key, jitter) in enumerate(self._randomness(draws * self._effort.thinning)):
                 stats.append(self._advance(key, jitter))
-                if count % thinning == 0:
-                    variables.append(
-                        np.asarray(self._code.variables(self._state.position, self._frame))
-                    )
+                draw, since = divmod(count, self._effort.thinning)
+                if since == 0:
+                    table[:, draw] = self._code.variables(self._state.position, self._frame)
         shape = (len(self._which), CHAINS, draws, -1)
         every = {name: np.stack([s[name] for s in stats], 1).reshape(shape) for name in stats[0]}
-        kept = {name: values[..., -1] for name, values in every.items()}
+        kept = {name: values[..., 0] for name, values in every.items()}
         kept["diverging"] = every["diverging"].any(axis=-1)
-        table = np.stack(variables, axis=1).reshape(shape)
-        return Run(np.ascontiguousarray(table.transpose(0, 3, 1, 2)), kept)
+        return Run(table.reshape(shape), kept)
 
     def _warm_up(self, centre: Floats, basis: Floats) -> None:
         target, size = self._code.target, centre.shape[1]
@@ -193,7 +196,7 @@ class Chains:
     def _tune(self) -> Floats:
         """Steer each chain's step size. Gives the whitened parameters: (chains, draws, p)."""
         seen = []
-        for count, (key, jitter) in enumerate(self._randomness(WINDOW * self._effort.thinning)):
+        for count, (key, jitter) in enumerate(self._randomness(self._effort.window)):
             acceptance = np.nan_to_num(self._advance(key, jitter)["acceptance_rate"])
             change = np.exp((acceptance - self._effort.acceptance) / (2 + count) ** 0.6)
             self._step = np.minimum(self._step * change, 1.2 * self._longest_step)
@@ -202,21 +205,22 @@ class Chains:
         return np.stack(seen[5:], axis=1)
 
     def _randomness(self, count: int) -> Any:
-        """For each transition, the chains' keys, and factors that keep the steps from resonating."""
+        """Each transition's keys, and factors that keep the step sizes from resonating."""
         shape = (count, CHAINS)
         keys = [g.integers(2**32, size=(*shape, 2), dtype=np.uint32) for g in self._generators]
         jitters = [g.uniform(0.8, 1.2, shape) for g in self._generators]
         return zip(np.hstack(keys), np.hstack(jitters), strict=True)
 
     def _advance(self, key: Any, jitter: Floats) -> dict[str, NDArray[Any]]:
+        checkpoint()
         step = self._step * jitter
-        self._state, stats = self._code.advance(key, self._frame, self._state, step, self._leaps)
+        self._state, stats = self._transition(key, self._frame, self._state, step)
         stats |= {"lp": self._state.logdensity, "step_size": step}
         return {name: np.array(values) for name, values in stats.items()}
 
 
 def _moments(draws: Floats) -> tuple[Floats, Floats]:
-    """The mean and a covariance root of (n, draws, p), drawn towards N(0, I) where draws are few."""
+    """The mean and a covariance root of (n, draws, p), drawn towards N(0, I) if draws are few."""
     _, count, size = draws.shape
     trust = count / (count + 10 * size)
     mean = draws.mean(axis=1)

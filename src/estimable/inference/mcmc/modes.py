@@ -22,7 +22,11 @@ from estimable.results import outcomes
 
 RHAT_LIMIT = 1.01
 # A data set whose chains miss the limit starts again with the next effort.
-EFFORTS = (Effort(2, 1, 1, 0.75), Effort(3, 2, 2, 0.85), Effort(4, 5, 3, 0.9))
+# NUTS is slower to forget a draw's distance from the centre, so it is thinned more.
+EFFORTS = {
+    "hmc": (Effort(2, 40, 1, 1, 0.8), Effort(3, 60, 2, 2, 0.85), Effort(4, 120, 5, 4, 0.9)),
+    "nuts": (Effort(2, 40, 2, 3, 0.8), Effort(3, 60, 3, 4, 0.85), Effort(4, 120, 6, 5, 0.9)),
+}
 ADRIFT = 100  # standard deviations of the fit at the start
 
 
@@ -72,7 +76,7 @@ def sample_draws(
     """The draws behind `sample_modes` for one data set, in the units as written."""
     sampling = _Sampling(engine, posterior, np.array([index]), sampler, seed, draws)
     *_, run = sampling.runs()
-    values, states = sampling.split(sampling.written(np.moveaxis(run.variables[0], 0, -1)))
+    values, states = sampling.split(sampling.written(run.variables[0]))
     if states.shape[2] == 1:
         states = states[:, :, 0]
     space = posterior.space
@@ -122,7 +126,7 @@ class _Sampling:
 
     def runs(self) -> Iterator[Run]:
         """Fills in `modes`, batch by batch."""
-        for attempt, effort in enumerate(EFFORTS):
+        for attempt, effort in enumerate(EFFORTS[self.sampler]):
             waiting = np.flatnonzero(self.modes.outcome == outcomes.NOT_MIXED)
             while len(waiting):
                 width = self._width(len(waiting))
@@ -135,7 +139,7 @@ class _Sampling:
                 for row, variables, diverging in zip(
                     rows, run.variables, run.stats["diverging"], strict=False
                 ):
-                    self._summarise(row, variables)
+                    self._summarise(row, variables.transpose(2, 0, 1).copy())
                     self.modes.divergences[row] = diverging.sum()
                 yield run
 
@@ -178,6 +182,7 @@ class _Sampling:
         return wide if waiting > 2 * narrow else narrow
 
     def _summarise(self, row: int, variables: Floats) -> None:
+        """From draws shaped (variables, chains, draws)."""
         modes, space = self.modes, self.posterior.space
         flat = variables.reshape(len(variables), -1)
         offsets = np.linalg.solve(self.basis[row], flat[: self.size] - self.centre[row, :, None])

@@ -1,10 +1,7 @@
 """The density of parameters and states together, in coordinates where it is nearly N(0, I).
 
-The parameters are stretched and whitened. For their current values, one Riccati pass around a
-reference path gives each control a Gaussian feedback law, and the sampler moves the standard
-normal draws of those laws. In a linear model these draws are exactly independent of the
-parameters, so no funnel is left; elsewhere the feedback keeps even a chaotic path near the data.
-The map is triangular, so its Jacobian is the product of the laws' standard deviations.
+The parameters are stretched and whitened. The states follow from standard normal draws, by the
+map in `transport`.
 """
 
 from collections.abc import Sequence
@@ -16,18 +13,16 @@ import numpy as np
 
 from estimable.algebra import matrix
 from estimable.algebra.derivative import derivative
-from estimable.algebra.expression import ONE, ZERO, Expr, log, substitute, symbol, total, walk
+from estimable.algebra.expression import ZERO, Expr, substitute, symbol, walk
 from estimable.algebra.invert import log_abs
 from estimable.inference.data import Data, Floats, Indices
-from estimable.inference.density import Density, log_normal
+from estimable.inference.density import Density
 from estimable.inference.kernel import Lanes, Sweep
 from estimable.inference.laplace import Laplace
 from estimable.inference.mcmc.adjoint import differentiable, scan
-from estimable.inference.riccati import Law, backward_stage, control_moves, stored_laws
+from estimable.inference.mcmc.transport import LOG_DENSITY, Transport
 from estimable.inference.space import Space, Stretched
 from estimable.inference.step import Carry, linked
-
-LOG_DENSITY = symbol("log density", ("mcmc",))
 
 
 @dataclass(frozen=True)
@@ -78,15 +73,15 @@ class Target:
     def __init__(self, form: Form, steps: int, series: int) -> None:
         density, self.shape = form.density, (steps, series)
         self.parameters = len(form.links)
-        self._draws = matrix.vector_of("draw", len(density.controls))
-        self._start_draws = matrix.vector_of("start draw", len(density.start_controls))
-        self.dimension = self.parameters + series * (
-            len(self._start_draws) + steps * len(self._draws)
-        )
+        self._transport = transport = Transport(density)
+        draws = len(transport.start_draws) + steps * len(transport.draws)
+        self.dimension = self.parameters + series * draws
+        self.reported = self.parameters + len(density.states) * steps * series
         self._laplace = None if density.is_static else Laplace(density)
         self._path = [*(carry.symbol for carry in density.latent), *density.controls]
         self._starts = density.start_controls
-        self._laws, sweeps = _sweeps(density, self._draws, self._start_draws)
+        self._guess = dict(density.guess)
+        sweeps = transport.known, transport.backward, transport.forward
 
         # What depends on the parameters alone, or on the data alone, is computed outside the loops.
         constant = frozenset([*form.held, *dict(form.links)])
@@ -117,17 +112,24 @@ class Target:
     def frame(
         self, space: Space, data: Data, which: Indices, centre: Floats, basis: Floats
     ) -> Frame:
-        """Around the states' mode at each centre."""
+        """Around the states' mode at each centre, or the data's own path where none is found."""
         chart, (steps, series) = Stretched(space), self.shape
         lanes = data.lanes(which)
-        shape = (steps, data.count * series)
-        columns = [np.broadcast_to(data.column(node), shape)[:, lanes] for node in self._features]
-        starts = []
+
+        def column(node: Expr) -> Floats:
+            return np.broadcast_to(data.column(node), (steps, data.count * series))[:, lanes]
+
+        columns, starts = list(map(column, self._features)), []
         if laplace := self._laplace:
             theta = np.repeat(space.complete(chart.outward(centre)), series, axis=0)
             mode = laplace.mode(Lanes(data, theta, lanes, compiled=False, tolerance=1e-4))
-            columns += [mode.over_time[laplace.over_time.index(node)] for node in self._path]
-            starts = mode.once[: len(self._starts)]
+            found = _named(laplace.over_time + laplace.once, mode.over_time + mode.once)
+
+            def reference(node: Expr) -> Floats:
+                return np.where(np.isfinite(mode.value), found[node], column(self._guess[node]))
+
+            columns += map(reference, self._path)
+            starts = [reference(node)[0] for node in self._starts]
         bounds = np.where(np.isfinite(space.lower), space.lower, space.upper)
         spans = np.where(chart.two_sided, space.upper, space.truth) - bounds
         structure = space.structure
@@ -138,7 +140,7 @@ class Target:
             centre,
             basis,
             np.concatenate([bounds, spans, [given[node.value[0]] for node in self._held]]),
-            [column.reshape(steps, len(which), series) for column in columns],
+            [values.reshape(steps, len(which), series) for values in columns],
             [start.reshape(len(which), series) for start in starts],
         )
 
@@ -150,8 +152,8 @@ class Target:
         return self._evaluate(position, frame, self._forward)[1]
 
     def _evaluate(self, position: Any, frame: Frame, forward: Sweep) -> tuple[Any, Any]:
-        (steps, series), count = self.shape, len(self._coefficients)
-        cuts = [self.parameters, self.parameters + series * len(self._start_draws)]
+        (steps, series), count, transport = self.shape, len(self._coefficients), self._transport
+        cuts = [self.parameters, self.parameters + series * len(transport.start_draws)]
         whitened, start_draws, draws = jnp.split(position, cuts)
         stretched = frame.centre + (frame.basis * whitened).sum(axis=1)
         values = _named(self._stretched + self._numbers, [*stretched, *frame.numbers])
@@ -160,65 +162,21 @@ class Target:
 
         fixed = _named(self._coefficients, [jnp.broadcast_to(c, series) for c in outer[:count]])
         fixed |= _named(self._starts, frame.starts)
-        fixed |= _named(self._start_draws, start_draws.reshape(-1, series))
+        fixed |= _named(transport.start_draws, start_draws.reshape(-1, series))
         columns = _named(self._columns, frame.columns)
-        columns |= _named(self._draws, draws.reshape(-1, steps, series))
+        columns |= _named(transport.draws, draws.reshape(-1, steps, series))
         if self._laplace:
             known = scan(self._known, fixed, columns, self._still, self.shape)[0]
             around = columns | _named(self._known.outputs, known)
             laws, start_laws = scan(self._backward, fixed, around, self._still, self.shape)
-            columns |= _named(self._laws[0], laws)
-            fixed |= _named(self._laws[1], start_laws)
+            columns |= _named(transport.laws, laws)
+            fixed |= _named(transport.start_laws, start_laws)
         states, (log_density,) = scan(forward, fixed, columns, self._still, self.shape)
         log_density = log_density.sum() + log_prior
         allowed = jnp.all(jnp.array([jnp.isfinite(log_density), *(slack > 0 for slack in slacks)]))
         # Added rather than selected, so that a path may cross forbidden ground and come back.
         log_density += jnp.where(allowed, 0.0, -jnp.inf)
         return log_density, jnp.concatenate([stretched, *(state.ravel() for state in states)])
-
-
-def _sweeps(
-    density: Density, draws: list[Expr], start_draws: list[Expr]
-) -> tuple[tuple[list[Expr], list[Expr]], tuple[Sweep, Sweep, Sweep]]:
-    """The symbols of the stored laws, then the sweeps for known carries, laws and the new path."""
-    states = [carry.symbol for carry in density.latent]
-    nexts, starts = [c.next for c in density.latent], [c.start for c in density.latent]
-    terms, start_terms = total(density.terms), total(map(log_normal, density.start_controls))
-    point, slope = (matrix.vector_of(name, len(states)) for name in ("point", "slope"))
-    curvature = matrix.symmetric_of("curvature", len(states))
-    step = backward_stage(-terms, nexts, states, density.controls, point, slope, curvature)
-    start = backward_stage(
-        -start_terms, starts, [], density.start_controls, point, slope, curvature
-    )
-    symbols = [*point, *slope, *matrix.triangle(curvature)]
-    updates = [*states, *step.slope, *matrix.triangle(step.curvature)]
-    carries = [Carry(old, ZERO, new) for old, new in zip(symbols, updates, strict=True)]
-    backward = Sweep(carries, _entries(step.laws), _entries(start.laws), backward=True)
-    needed = frozenset().union(*(root.symbols for root in backward.roots))
-    known = Sweep(density.known, [c.symbol for c in density.known if c.symbol in needed])
-
-    laws, start_laws = stored_laws("law", step.laws), stored_laws("first", start.laws)
-    new = matrix.vector_of("state", len(states))
-    moves = control_moves(laws, [a - b for a, b in zip(new, states, strict=True)], ONE, draws)
-    moved = _named(states, new) | {
-        u: u + move for u, move in _named(density.controls, moves).items()
-    }
-    moves = control_moves(start_laws, [], ONE, start_draws)
-    first = {u: u + move for u, move in _named(density.start_controls, moves).items()}
-    starts = substitute([*starts, start_terms + _log_jacobian(start_laws)], first)
-    nexts = substitute([*nexts, LOG_DENSITY + (terms + _log_jacobian(laws))], moved)
-    carries = [Carry(*entries) for entries in zip([*new, LOG_DENSITY], starts, nexts, strict=True)]
-    working = substitute([state.working for state in density.states], moved)
-    forward = Sweep([*density.known, *carries], working, [LOG_DENSITY])
-    return (_entries(laws), _entries(start_laws)), (known, backward, forward)
-
-
-def _entries(laws: Sequence[Law]) -> list[Expr]:
-    return [entry for law in laws for entry in law.entries if entry.op != "number"]
-
-
-def _log_jacobian(laws: Sequence[Law]) -> Expr:
-    return -0.5 * total(log(law.pivot) for law in laws)
 
 
 def _named(symbols: Sequence[Expr], values: Any) -> dict[Expr, Any]:

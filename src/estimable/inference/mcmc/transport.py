@@ -1,0 +1,93 @@
+"""A map from standard normal draws to paths that follow the states' posterior closely.
+
+For the current parameters, one Riccati pass around a reference path gives each control a Gaussian
+feedback law. In a linear model the draws are then exactly independent of the parameters, so no
+funnel is left; elsewhere the feedback keeps even a chaotic path near the data. The map is
+triangular, so its Jacobian is the product of the laws' standard deviations.
+"""
+
+from collections.abc import Sequence
+
+from estimable.algebra import matrix
+from estimable.algebra.derivative import jacobian
+from estimable.algebra.expression import ONE, ZERO, Expr, log, substitute, symbol, total
+from estimable.inference.density import Density, log_normal
+from estimable.inference.kernel import Sweep
+from estimable.inference.riccati import Law, backward_stage, control_moves, stored_laws
+from estimable.inference.step import Carry
+
+LOG_DENSITY = symbol("log density", ("mcmc",))
+
+
+class Transport:
+    """Three sweeps, in which the density's states and controls stand for the reference path.
+
+    `known` gives the carries that `backward` needs, and `backward` the values of `laws` and
+    `start_laws`. `forward` gives the states' working values and the log density of the draws.
+    """
+
+    def __init__(self, density: Density) -> None:
+        self.draws = matrix.vector_of("draw", len(density.controls))
+        self.start_draws = matrix.vector_of("start draw", len(density.start_controls))
+        self._density = density
+        self._states = [carry.symbol for carry in density.latent]
+        self._terms = total(density.terms)
+        self._start_terms = total(map(log_normal, density.start_controls))
+        self.backward, laws, start_laws = self._find_laws()
+        self.laws, self.start_laws = _entries(laws), _entries(start_laws)
+        needed = frozenset().union(*(root.symbols for root in self.backward.roots))
+        self.known = Sweep(density.known, [c.symbol for c in density.known if c.symbol in needed])
+        self.forward = self._follow(laws, start_laws)
+
+    def _find_laws(self) -> tuple[Sweep, list[Law], list[Law]]:
+        """With the dynamics linearised. Away from the mode, their curvature can turn a pivot
+        negative, and chaos then magnifies the error from step to step."""
+        density, states = self._density, self._states
+        unknowns = [*states, *density.controls, *density.start_controls]
+        frozen = dict(zip(unknowns, matrix.vector_of("frozen", len(unknowns)), strict=True))
+
+        def linearised(values: list[Expr]) -> list[Expr]:
+            values = substitute(values, frozen)
+            slopes = jacobian(values, [*frozen.values()])
+            changes = matrix.times(slopes, [u - at for u, at in frozen.items()])
+            return [value + change for value, change in zip(values, changes, strict=True)]
+
+        def thawed(values: list[Expr]) -> list[Expr]:
+            return substitute(values, {at: u for u, at in frozen.items()})
+
+        point, slope = (matrix.vector_of(name, len(states)) for name in ("point", "slope"))
+        curvature = matrix.symmetric_of("curvature", len(states))
+        later = point, slope, curvature
+        nexts = linearised([carry.next for carry in density.latent])
+        starts = linearised([carry.start for carry in density.latent])
+        step = backward_stage(-self._terms, nexts, states, density.controls, *later)
+        start = backward_stage(-self._start_terms, starts, [], density.start_controls, *later)
+        symbols = [*point, *slope, *matrix.triangle(curvature)]
+        updates = thawed([*states, *step.slope, *matrix.triangle(step.curvature)])
+        carries = [Carry(old, ZERO, new) for old, new in zip(symbols, updates, strict=True)]
+        outputs, finals = thawed(_entries(step.laws)), thawed(_entries(start.laws))
+        sweep = Sweep(carries, outputs, finals, backward=True)
+        return sweep, stored_laws("law", step.laws), stored_laws("first", start.laws)
+
+    def _follow(self, laws: list[Law], start_laws: list[Law]) -> Sweep:
+        density = self._density
+        new = matrix.vector_of("state", len(self._states))
+        moved = dict(zip(self._states, new, strict=True))
+        moves = control_moves(laws, [x - at for at, x in moved.items()], ONE, self.draws)
+        moved |= {u: u + move for u, move in zip(density.controls, moves, strict=True)}
+        moves = control_moves(start_laws, [], ONE, self.start_draws)
+        first = {u: u + move for u, move in zip(density.start_controls, moves, strict=True)}
+        starts = [*(c.start for c in density.latent), self._start_terms + _log_scale(start_laws)]
+        nexts = [*(c.next for c in density.latent), LOG_DENSITY + self._terms + _log_scale(laws)]
+        entries = [*new, LOG_DENSITY], substitute(starts, first), substitute(nexts, moved)
+        carries = [Carry(*entry) for entry in zip(*entries, strict=True)]
+        working = substitute([state.working for state in density.states], moved)
+        return Sweep([*density.known, *carries], working, [LOG_DENSITY])
+
+
+def _entries(laws: Sequence[Law]) -> list[Expr]:
+    return [entry for law in laws for entry in law.entries if entry.op != "number"]
+
+
+def _log_scale(laws: Sequence[Law]) -> Expr:
+    return -0.5 * total(log(law.pivot) for law in laws)
