@@ -12,23 +12,31 @@ if TYPE_CHECKING:
     from estimable.model.parameter import Parameter
     from estimable.points.design import design
     from estimable.report.fit import FitReport
+    from estimable.report.plan import PlanReport
     from estimable.report.report import Report
+    from estimable.report.sweep import SweepReport
     from estimable.study.check import check
     from estimable.study.draws import draws
     from estimable.study.fit import fit
+    from estimable.study.plan import plan
+    from estimable.study.sweep import sweep
 
 # Loaded on first use, so that `estimable --help` waits for no numerical library.
 _HOMES = {
     "FitReport": "report.fit",
     "Model": "model.model",
     "Parameter": "model.parameter",
+    "PlanReport": "report.plan",
     "Report": "report.report",
+    "SweepReport": "report.sweep",
     "check": "study.check",
     "design": "points.design",
     "draw": "model.draw",
     "draws": "study.draws",
     "fit": "study.fit",
     "load": "model.file",
+    "plan": "study.plan",
+    "sweep": "study.sweep",
 }
 
 __all__ = [
@@ -38,15 +46,19 @@ __all__ = [
     "Model",
     "ModelError",
     "Parameter",
+    "PlanReport",
     "Report",
     "ReportError",
     "SettingsError",
+    "SweepReport",
     "check",
     "design",
     "draw",
     "draws",
     "fit",
     "load",
+    "plan",
+    "sweep",
 ]
 
 

@@ -3,6 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from estimable.errors import SettingsError
+
 if TYPE_CHECKING:
     from estimable.model.model import Model
 
@@ -36,6 +38,36 @@ def assignment(text: str) -> tuple[str, float]:
         ) from None
 
 
+def add_named(
+    parser: argparse.ArgumentParser, option: str, form: str, text: str, required: bool = False
+) -> None:
+    """An option that takes any number of NAME=TEXT."""
+
+    def pair(written: str) -> tuple[str, str]:
+        name, sign, value = written.partition("=")
+        if not sign:
+            raise argparse.ArgumentTypeError(f"expected {form}, not {written!r}")
+        return name.strip(), value
+
+    parser.add_argument(
+        option,
+        metavar=form,
+        type=pair,
+        nargs="+",
+        action="extend",
+        default=[],
+        required=required,
+        help=text,
+    )
+
+
+def by_name(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise SettingsError(f"'{twice[0]}' is named twice.", "Name it once.")
+    return dict(pairs)
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL.toml", help="the model file")
     parser.add_argument(
@@ -65,9 +97,9 @@ def add_design(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="varies the design, never the verdict")
 
 
-def add_fits(parser: argparse.ArgumentParser) -> None:
+def add_fits(parser: argparse.ArgumentParser, count: int | None = 2000) -> None:
     parser.add_argument(
-        "-K", type=int, default=2000, help="design data sets to fit (default: 2000)"
+        "-K", type=int, default=count, help=f"design data sets to fit (default: {count or 'none'})"
     )
     parser.add_argument(
         "--estimators",

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn
@@ -13,6 +13,9 @@ from estimable.report.text import verdict_text
 from estimable.results.check import Check
 from estimable.study.work import Progress
 
+if TYPE_CHECKING:
+    from estimable.report.findings import Findings
+
 
 def show(text: Text) -> None:
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
@@ -22,6 +25,13 @@ def show(text: Text) -> None:
 
 def show_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, allow_nan=False))
+
+
+def show_findings(report: "Findings[Any]", as_json: bool) -> None:
+    if as_json:
+        show_json(report.to_dict())
+    else:
+        show(report.text())
 
 
 class TerminalProgress(Progress):

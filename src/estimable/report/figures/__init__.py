@@ -5,16 +5,21 @@
 
 from estimable.report.figures.accuracy import estimates, rmse, spread, state_error
 from estimable.report.figures.design import design_points
+from estimable.report.figures.planned import plan_curve
 from estimable.report.figures.shape import posterior_surface, profile, singular_values, taylor
+from estimable.report.figures.swept import sweep_errors, sweep_verdicts
 
 __all__ = [
     "design_points",
     "estimates",
+    "plan_curve",
     "posterior_surface",
     "profile",
     "rmse",
     "singular_values",
     "spread",
     "state_error",
+    "sweep_errors",
+    "sweep_verdicts",
     "taylor",
 ]

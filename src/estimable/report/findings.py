@@ -1,0 +1,90 @@
+"""What the reports of a plan and a sweep share: text, JSON, a page, and saving."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+from estimable.report import storage
+from estimable.report.blocks import Block, Heading, PageBlock, Paragraph, Picture
+from estimable.report.description import describe
+from estimable.report.methods import software
+from estimable.report.reading import title
+from estimable.report.saving import Directory, staged
+from estimable.results.plan import Plan
+from estimable.results.sweep import Sweep
+
+if TYPE_CHECKING:
+    import xarray
+    from rich.text import Text
+
+R = TypeVar("R", Plan, Sweep)
+
+
+class Findings(ABC, Generic[R]):
+    _kind: type[R]
+    _figures: ClassVar[Sequence[str]]  # every file that `_pictures` can give
+
+    def __init__(self, result: R) -> None:
+        self.result: R = result
+
+    @abstractmethod
+    def to_xarray(self) -> "xarray.Dataset": ...
+
+    @abstractmethod
+    def _overview(self) -> list[Block]: ...
+
+    @abstractmethod
+    def _pictures(self) -> list[Picture]: ...
+
+    @abstractmethod
+    def _method(self) -> str: ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """The strict JSON of `--json` and report.json."""
+        return storage.to_json(self.result)
+
+    def text(self) -> "Text":
+        """What the terminal shows, with its styles."""
+        from estimable.report.terminal import render
+
+        return render([Heading(title(self.result)), *self._overview()])
+
+    def save(self, directory: Directory) -> None:
+        """Write report.html, report.json, report.nc and the figures, all or none."""
+        from estimable.report.page import write_page
+
+        result = self.result
+        blocks: list[PageBlock] = [*self._overview()]
+        if pictures := self._pictures():
+            blocks += [Heading("Figures"), *pictures]
+        blocks += [*describe(result.model), Heading("Methods"), Paragraph(self._method())]
+        blocks.append(software(result.versions, result.seconds))
+        netcdf = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
+        self.to_xarray().to_netcdf(netcdf, engine="h5netcdf")  # type: ignore[call-overload]
+        stale = self._figures if os.path.lexists(Path(directory, "report.json")) else []
+        with staged(directory, stale) as stage:
+            write_page(title(result), blocks, stage)
+            storage.write_json(self.to_dict(), stage / "report.json")
+            (stage / "report.nc").write_bytes(netcdf.getbuffer())
+
+    @classmethod
+    def load(cls, directory: Directory) -> Self:
+        """Read what `save` wrote."""
+        return cls(storage.read_json(cls._kind, Path(directory, "report.json"))[0])
+
+    def __str__(self) -> str:
+        return self.text().plain
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {title(self.result)!r}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from estimable.report.page import fragment
+
+        return fragment(title(self.result), self._overview())

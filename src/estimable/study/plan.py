@@ -1,0 +1,193 @@
+"""How much data the model needs, and what else would help."""
+
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from estimable.errors import SettingsError
+from estimable.limits import MAX_PLANNED
+from estimable.model.model import Model
+from estimable.report.plan import PlanReport
+from estimable.report.reading import quantities
+from estimable.report.words import listing, number, percent
+from estimable.results.check import Horizon, Verdict
+from estimable.results.plan import Over, Plan, PlanSettings, Target, Trial
+from estimable.study.planning.bounds import out_of_data, size_range, with_bound
+from estimable.study.planning.confirm import DESIGNS, Confirmation
+from estimable.study.planning.search import first_true
+from estimable.study.planning.sizes import Sizes
+from estimable.study.planning.targets import read_targets
+from estimable.study.planning.variants import best_to_fix, variants
+from estimable.study.settings import read_horizons, read_settings, versions, whole_number
+from estimable.study.work import Progress
+
+
+class _Answer(NamedTuple):
+    size: int | None
+    reason: str
+    range: tuple[int, int] | None = None
+
+
+def plan(
+    model: Model,
+    targets: Mapping[str, float | str] | None = None,
+    *,
+    over: Over = "T",
+    T: int | None = None,
+    K: int | None = None,
+    maximum: int = MAX_PLANNED,
+    quick: bool = False,
+    design: str = "auto",
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> PlanReport:
+    """How much data does it take to estimate the model this well?
+
+    Args:
+        targets: The RMSE wanted for parameters or derived quantities: a number, or a share of the
+            true value like "10%". Without any, the plan is for the model to be observable.
+        over: "T" to lengthen the series, or "series" to add more of them.
+        T: The length of each series, in a plan over series. By default the model's longest.
+        K: Design data sets to fit at each size. By default 400 to 8000, more where that is cheap.
+        maximum: The largest T, or number of series, to consider.
+        quick: Stop at the Cramér-Rao bound, without fits.
+
+    The other arguments are those of `check`.
+    """
+    started = time.perf_counter()
+    settings = _settings(over, T, K, maximum, quick, design, seed)
+    steps = read_horizons(model, None if T is None else [T])[-1]
+    wanted = read_targets(model.structure, {} if targets is None else targets)
+    sizes = Sizes(model, over, steps, settings.maximum, executor, progress)
+    if sizes.horizon(sizes.first) is None:
+        raise sizes.failures[sizes.first]
+    wanted = {name: with_bound(sizes, name, target) for name, target in wanted.items()}
+    verdict, observable_from = _observable_from(sizes)
+    seconds = {"bounds": time.perf_counter() - started}
+
+    fits = Confirmation(sizes, wanted, settings)
+    if not wanted:
+        reason = f"No target was set. {sizes.diagnoses[max(sizes.diagnoses)].horizon.reason}"
+        answer = _Answer(observable_from, reason)
+    elif obstacles := [target.reason for target in wanted.values() if target.reason]:
+        answer = _Answer(None, " ".join(dict.fromkeys(obstacles)))
+    else:
+        answer = _by_bounds(sizes, wanted) if quick else _by_fits(sizes, wanted, fits)
+    seconds["fits"] = time.perf_counter() - started - sum(seconds.values())
+
+    size = answer.size if wanted and answer.size else max(sizes.first, observable_from or 0)
+    horizon = sizes.diagnoses[size].horizon
+    without, fixing = variants(sizes, size)
+    seconds["alternatives"] = time.perf_counter() - started - sum(seconds.values())
+    trials = [
+        Trial(
+            size=tried,
+            verdict=found.horizon.verdict,
+            crlb_sd={name: quantities(found.horizon)[name].crlb_sd for name in wanted},
+            **fits.figures.get(tried, {}),
+        )
+        for tried, found in sorted(sizes.diagnoses.items())
+    ]
+    result = Plan(
+        T=answer.size and sizes.study(answer.size)[1],
+        series=answer.size and sizes.study(answer.size)[0].structure.series,
+        reason=answer.reason,
+        range=answer.range,
+        observable_from=observable_from,
+        verdict=verdict,
+        targets=wanted,
+        trials=trials,
+        notes=list(_notes(horizon, wanted, next(t for t in trials if t.size == size))),
+        size=size,
+        horizon=horizon,
+        without=without,
+        fixing=fixing,
+        best_to_fix=best_to_fix(horizon, fixing, wanted or horizon.parameters),
+        model=model.to_dict(),
+        settings=settings,
+        versions=versions(),
+        seconds=seconds,
+    )
+    return PlanReport(result)
+
+
+def _settings(
+    over: Over, T: int | None, K: int | None, maximum: int, quick: bool, design: str, seed: int
+) -> PlanSettings:
+    if over not in ("T", "series"):
+        raise SettingsError(f"A plan cannot be over {over!r}.", "Choose T or series.")
+    if over == "T" and T is not None:
+        raise SettingsError(
+            "A plan over T finds T, so it cannot be given.",
+            "Limit T with --max, or plan the number of series with --over series.",
+        )
+    common = read_settings(1, quick, False, None, "auto", design, seed)
+    return PlanSettings(
+        over=over,
+        maximum=whole_number("The maximum", maximum),
+        K=None if K is None else whole_number("K", K, least=5 * DESIGNS),
+        **common.model_dump(include={"quick", "design", "seed"}),
+    )
+
+
+def _observable_from(sizes: Sizes) -> tuple[Verdict, int | None]:
+    """The best verdict that more data reach, and the smallest size that has it."""
+
+    def verdict(size: int) -> Verdict:
+        return horizon.verdict if (horizon := sizes.horizon(size)) else "inconclusive"
+
+    if verdict(sizes.first) != "observable":
+        ridge = sizes.diagnoses[sizes.first].horizon.ridge
+        cured = ridge.cured_at if ridge and sizes.over == "T" else None
+        sizes.horizon(min(max(sizes.settled, cured or 0), sizes.largest))
+    reached: tuple[Verdict, ...] = ("observable", "locally observable")
+    for best in reached:
+        if known := [size for size in sizes.diagnoses if verdict(size) == best]:
+            return best, first_true(lambda size: verdict(size) == best, min(known))  # noqa: B023
+    return verdict(sizes.first), None
+
+
+def _by_bounds(sizes: Sizes, targets: Mapping[str, Target]) -> _Answer:
+    if unbounded := [name for name, target in targets.items() if not target.crlb_size]:
+        fix = "Plan without --quick."
+        return _Answer(None, f"There is no Cramér-Rao bound for {listing(unbounded)}. {fix}")
+    name = max(targets, key=lambda name: targets[name].crlb_size or 0)
+    size, wanted = targets[name].crlb_size or 0, targets[name].rmse
+    quantity = quantities(sizes.diagnoses[size].horizon)[name]
+    sd, error = quantity.crlb_sd or 0, quantity.crlb_sd_error or 0
+    reason = (
+        f"There the Cramér-Rao sd of {name} is {number(sd)}, for a target of {number(wanted)}. "
+        "No fits were run, and a real estimator may need more."
+    )
+    return _Answer(size, reason, size_range(sizes, name, size, sd / wanted, error / wanted))
+
+
+def _by_fits(sizes: Sizes, targets: Mapping[str, Target], fits: Confirmation) -> _Answer:
+    size = fits.search(max(target.crlb_size or sizes.first for target in targets.values()))
+    shown = size or max(fits.figures, default=sizes.first)
+    name, (ratio, margin) = max(fits.ratios(shown).items(), key=lambda item: sum(item[1]))
+    rmse = fits.figures.get(shown, {}).get("rmse", {}).get(name)
+    if rmse is None:
+        return _Answer(None, f"Even at {sizes.label(shown)}, most fits find no estimate of {name}.")
+    said = f"give {name} an RMSE of {number(rmse)}, for a target of {number(targets[name].rmse)}."
+    if size:
+        low, _ = size_range(sizes, name, size, ratio, margin)
+        return _Answer(size, f"There design fits {said}", (low, size))
+    said = f"At {sizes.label(shown)} design fits do not safely meet it: they {said}"
+    if shown == sizes.largest:
+        return _Answer(None, out_of_data(sizes, said)["reason"])
+    return _Answer(None, f"The error of {name} falls too slowly to reach its target. {said}")
+
+
+def _notes(horizon: Horizon, targets: Mapping[str, Target], trial: Trial) -> Iterator[str]:
+    if twinned := [name for name in targets if not quantities(horizon)[name].unique]:
+        yield (
+            f"Distant values of {listing(twinned)} fit equally well, however much data there is. "
+            "The errors here assume that you can rule those out."
+        )
+    if trial.found < 0.99 * trial.K:
+        share = percent(trial.found / trial.K)
+        yield f"Only {share} of the fits found an estimate, and the RMSE is taken over those."
+    yield from horizon.notes

@@ -1,0 +1,101 @@
+"""Confirm a size with design fits of the likelihood estimator."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from estimable.diagnosis.bench import Bench
+from estimable.inference.data import Floats
+from estimable.report.reading import quantities
+from estimable.results.check import Estimator, Settings
+from estimable.results.plan import PlanSettings, Target
+from estimable.study.estimators import Fits, Job, by_maximum
+from estimable.study.fits import design_points, split
+from estimable.study.planning.search import Excess, smallest_meeting
+from estimable.study.planning.sizes import Sizes
+from estimable.study.statistics import joined, summarise
+from estimable.study.work import run_all
+
+DESIGNS = 4  # independent ones at each size, whose scatter gives the error of an RMSE
+MARGIN = 2  # standard errors by which an RMSE must clear its target
+_BUDGET = 2e8  # operations for one evaluation of the likelihood on all data sets
+_COUNTS = (400, 8000)
+_MOST_MISSES = 6
+
+
+class Confirmation:
+    def __init__(self, sizes: Sizes, targets: Mapping[str, Target], settings: PlanSettings) -> None:
+        self._sizes, self._targets, self._settings = sizes, targets, settings
+        self.figures: dict[int, dict[str, Any]] = {}  # by size, the fitted fields of its `Trial`
+
+    def search(self, start: int) -> int | None:
+        def hopeless(seen: Mapping[int, Excess]) -> bool:
+            return len(seen) >= _MOST_MISSES or max(seen) > 4 * max(start, self._sizes.settled)
+
+        return smallest_meeting(self._measure, start, self._sizes.largest, hopeless)
+
+    def ratios(self, size: int) -> dict[str, tuple[float, float]]:
+        """Each RMSE and its margin, as multiples of the target."""
+        figures, ratios = self.figures.get(size, {}), {}
+        for name, target in self._targets.items():
+            rmse = figures.get("rmse", {}).get(name, math.inf)
+            error = figures.get("rmse_error", {}).get(name, 0.0)
+            ratios[name] = (rmse / target.rmse, MARGIN * error / target.rmse)
+        return ratios
+
+    def _measure(self, size: int) -> Excess:
+        horizon = self._sizes.horizon(size)
+        if horizon and all(quantities(horizon)[name].observable for name in self._targets):
+            self.figures[size] = self._pooled(self._fit(size))
+        ratio, margin = max(self.ratios(size).values(), key=sum)
+        return Excess(ratio + margin, margin / (ratio + margin) / MARGIN if ratio else 0)
+
+    def _fit(self, size: int) -> list[tuple[int, Estimator]]:
+        """The number of data sets and the estimator's figures, for each design."""
+        diagnosis, settings = self._sizes.diagnoses[size], self._settings
+        assert diagnosis.fitting
+        job = Job(*self._sizes.study(size), Settings(), diagnosis.fitting)
+        count = -(-(settings.K or _affordable(job)) // DESIGNS)
+        seeds = range(DESIGNS * settings.seed, DESIGNS * (settings.seed + 1))
+        jobs = [
+            replace(job, settings=Settings(K=count, design=settings.design, seed=seed))
+            for seed in seeds
+        ]
+        designs = run_all([partial(design_points, each) for each in jobs], "Designs")
+        chunks = [split(job, points) for points in designs]
+        tasks = [partial(_maxima, job, points) for parts in chunks for points in parts]
+        results = iter(self._sizes.run(tasks, f"Fits at {self._sizes.label(size)}"))
+        fits = (joined([next(results) for _ in parts]) for parts in chunks)
+        method, no_states = diagnosis.fitting.method, np.empty(0)
+        return [(count, summarise(job, diagnosis.horizon, method, f, no_states)[0]) for f in fits]
+
+    def _pooled(self, designs: list[tuple[int, Estimator]]) -> dict[str, Any]:
+        count, found = sum(n for n, _ in designs), sum(each.found for _, each in designs)
+        figures: dict[str, Any] = {"K": count, "found": found, "rmse": {}, "rmse_error": {}}
+        for name in self._targets:
+            each = [(fits.parameters | fits.derived)[name] for _, fits in designs]
+            rmses, errors = np.array([(s.rmse, s.rmse_error) for s in each], dtype=float).T
+            if 2 * found > count and np.isfinite(rmses).all():
+                figures["rmse"][name] = math.hypot(*rmses) / math.sqrt(DESIGNS)
+                # So few designs can agree by chance, so none is trusted to beat random data sets
+                # more than tenfold.
+                scatter = max(rmses.std(ddof=1), np.nan_to_num(errors).mean() / 10)
+                figures["rmse_error"][name] = scatter / math.sqrt(DESIGNS)
+        return figures
+
+
+def _affordable(job: Job) -> int:
+    """More data sets where a fit is cheap. Never by the clock, so that a plan can be repeated."""
+    structure = job.model.structure
+    method = Bench(structure, job.steps).engine.methods()[job.fitting.method]
+    cost = (method.cost + 100) * job.steps * structure.series * len(structure.parameters) ** 2
+    return int(np.clip(round(_BUDGET / cost / _COUNTS[0]) * _COUNTS[0], *_COUNTS))
+
+
+def _maxima(job: Job, points: Floats) -> Fits:
+    engine, posterior = job.prepare(points)
+    return by_maximum(job, replace(engine, states=()), posterior, np.arange(len(points)))
