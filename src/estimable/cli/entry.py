@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action=Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (check, fit, design):
+    for command in (check, plan, sweep, fit, design):
         command.add_to(commands)
     arguments = parser.parse_args(argv)
     try:

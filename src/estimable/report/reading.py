@@ -3,12 +3,14 @@
 from estimable.report.words import plain
 from estimable.results.check import Check, Estimator, Horizon, Quantity, Statistics
 from estimable.results.fit import Fit
+from estimable.results.plan import Plan
+from estimable.results.sweep import Sweep
 
 # The joint maximum comes last, since it need not approach the truth as T grows.
 _PREFERENCE = ("likelihood", "marginal", "joint")
 
 
-def title(result: Check | Fit) -> str:
+def title(result: Check | Fit | Plan | Sweep) -> str:
     return plain(str(result.model.get("title") or "")) or "Untitled model"
 
 
