@@ -100,7 +100,8 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
         moved = (shift > noise).any(axis=(1, 3))
         heard = np.ptp(mean[:, :, 0], axis=2) + np.ptp(sd[:, :, 0], axis=2) > 1e-7 * sd[:, :, 0, 0]
     silent = ~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2))
-    prior_sd = many.table(state.name for state in engine.states).std(axis=0)
+    paths = many.table(state.name for state in engine.states)
+    prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
     return {
         state.name: State(
             observable=not (silent[i] or moved[i, 1 : 1 + len(ridge)].any()),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from estimable.inference.data import Floats, Indices
+from estimable.inference.data import Flags, Floats, Indices
 from estimable.inference.maxima import climb_from
 from estimable.inference.method import Likelihood
 from estimable.inference.posterior import Posterior
@@ -55,30 +55,38 @@ def fit_representative(
         space = Space(job.model.structure)
         whole = replace(posterior, space=space, root=job.fitting.released(space, ridge).root)
         centre = fit.values[0] if found and not fit.on_bound.any() else space.truth
-        fields |= _landscape(whole, centre, variance, ridge)
+        moving = np.array([q.observable is False for q in horizon.parameters.values()])
+        fields |= _landscape(whole, centre, variance, ridge, moving & bool(len(ridge)))
     return fields
 
 
 def _landscape(
-    posterior: Posterior, centre: Floats, variance: Floats, ridge: Floats
+    posterior: Posterior, centre: Floats, variance: Floats, ridge: Floats, moving: Flags
 ) -> dict[str, Any]:
     space, chart = posterior.space, Stretched(posterior.space)
     names = list(space.structure.parameters)
     widths = np.linalg.norm(chart.basis(posterior.root, widest=0.7), axis=1)
     middle = chart.inward(centre)
 
-    def grid(count: int) -> Floats:
-        return chart.outward(middle + np.linspace(-3, 3, count)[:, None] * widths).T
+    def grid(count: int, reach: float = 3) -> Floats:
+        """Around both the estimate and the truth."""
+        low, high = np.sort([middle, chart.origin], axis=0)
+        return chart.outward(np.linspace(low - reach * widths, high + reach * widths, count)).T
+
+    def profile(i: int) -> Profile:
+        """Wider if it looks flat but is not."""
+        for reach in (3, 7):
+            found = _profile(posterior, centre, i, grid(21, reach)[i], variance[i])
+            if moving[i] or any(height is None or height < -1 for height in found.profile):
+                break
+        return found
 
     vagueness = widths * np.abs(chart.slopes(middle)) / np.maximum(np.abs(centre), 1e-300)
     vaguest = np.lexsort((-vagueness, np.isfinite(variance)))[:MOST_PROFILES]
-    profiles = {
-        names[i]: _profile(posterior, centre, i, grid(21)[i], variance[i]) for i in sorted(vaguest)
-    }
+    profiles = {names[i]: profile(i) for i in sorted(vaguest)}
     if len(names) < 2:
         return {"profiles": profiles}
     unit = posterior.root / np.linalg.norm(posterior.root, axis=1, keepdims=True)
-    moving = np.any(ridge != space.truth, axis=0) if len(ridge) else np.zeros(len(names))
     entangled = np.triu(np.abs(unit @ unit.T) + np.outer(moving, moving) + 1, 1)
     i, j = np.unravel_index(entangled.argmax(), entangled.shape)
     x, y = grid(41)[[i, j]]
