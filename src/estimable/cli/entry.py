@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from estimable.cli import check, design, fit
+from estimable.cli import check, design, fit, plan, sweep
 from estimable.cli.arguments import Version
 from estimable.errors import EstimableError
 
