@@ -3,7 +3,8 @@
 Around each point of a grid, a cubic is fitted to the log density under a Gaussian kernel, by score
 matching, which is a linear solve. The bias is of fourth order in the bandwidth and is nil for a
 Gaussian, so the kernel can be wide and the noise small. The fit is made in unbounded coordinates,
-where no kernel spills over a bound, and then converted to the density as written.
+where no kernel spills over a bound, with their skew taken out by a shifted logarithm. It is then
+converted to the density as written.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,11 @@ import numpy as np
 
 from estimable.inference.data import Flags, Floats
 
-# In units of the draws' spread, about their median.
+# In coordinates where the draws are roughly N(0, 1).
 SPACING = 0.2
 GRID = SPACING * np.arange(-15, 16)
 BINS = 0.1 * np.arange(-70, 71)
+DECILE = 1.2816  # the last of N(0, 1)
 TAIL = 0.02  # beyond this share of the draws, too few are left to place a mode
 
 
@@ -24,15 +26,22 @@ def kernel_modes(draws: Floats, written: Callable[[Floats], Floats]) -> tuple[Fl
     """The mode of `written(draw)` for each row of draws, and whether the density still rises
     where the draws run out. `written` is monotone, and maps (points, rows) to the same shape."""
     count, length = draws.shape
-    shares = np.array([TAIL, 0.16, 0.5, 0.84, 1 - TAIL])
+    shares = np.array([TAIL, 0.1, 0.5, 0.9, 1 - TAIL])
     least, low, median, high, most = np.sort(draws, axis=1)[:, (shares * length).astype(int)].T
-    spread = (high - low) / 2
     with np.errstate(all="ignore"):
-        slopes = _log_slopes((draws - median[:, None]) / spread[:, None]).T
+        skew = np.clip(np.nan_to_num(np.log((high - median) / (median - low)) / DECILE), -1, 1)
+        skew = np.copysign(np.abs(skew) + 1e-6, skew)
+        scale = (high - low) / (2 * np.sinh(skew * DECILE))
+
+        def outward(normal: Floats) -> Floats:
+            return median + scale * np.expm1(skew * normal)
+
+        normal = np.log(np.maximum(1 + (draws - median[:, None]) / scale[:, None], 0))
+        slopes = _log_slopes(normal / skew[:, None]).T
         edges = np.append(GRID - SPACING / 2, GRID[-1] + SPACING / 2)[:, None]
-        stretch = np.log(np.abs(np.diff(written(median + spread * edges), axis=0)))
+        stretch = np.log(np.abs(np.diff(written(outward(edges)), axis=0)))
         slopes -= np.gradient(stretch, SPACING, axis=0)
-        points = median + spread * GRID[:, None]
+        points = outward(GRID[:, None])
         usable = (points >= least) & (points <= most) & np.isfinite(slopes)
         slopes = np.where(usable, slopes, 0)
         top = np.where(usable, np.cumsum(slopes, axis=0) - slopes / 2, -np.inf).argmax(axis=0)
@@ -42,7 +51,7 @@ def kernel_modes(draws: Floats, written: Callable[[Floats], Floats]) -> tuple[Fl
         share = slopes[top, rows] / (slopes[top, rows] - slopes[beside, rows])
         position = GRID[top] + np.where(rising, 0, np.clip(share, 0, 1)) * SPACING * (beside - top)
         position = np.where(usable.any(axis=0), position, 0)
-        return written((median + spread * position)[None])[0], rising & usable.any(axis=0)
+        return written(outward(position[None]))[0], rising & usable.any(axis=0)
 
 
 def _log_slopes(draws: Floats) -> Floats:

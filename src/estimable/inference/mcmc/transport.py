@@ -9,7 +9,7 @@ triangular, so its Jacobian is the product of the laws' standard deviations.
 from collections.abc import Sequence
 
 from estimable.algebra import matrix
-from estimable.algebra.derivative import jacobian
+from estimable.algebra.derivative import is_affine, jacobian
 from estimable.algebra.expression import ONE, ZERO, Expr, log, substitute, symbol, total
 from estimable.inference.density import Density, log_normal
 from estimable.inference.kernel import Sweep
@@ -33,13 +33,20 @@ class Transport:
         self._states = [carry.symbol for carry in density.latent]
         self._terms = total(density.terms)
         self._start_terms = total(map(log_normal, density.start_controls))
-        self.backward, laws, start_laws = self._find_laws()
-        self.laws, self.start_laws = _entries(laws), _entries(start_laws)
+        carries, laws, start_laws = self._find_laws()
+        stored, stored_start = stored_laws("law", laws), stored_laws("first", start_laws)
+        nexts = [carry.next for carry in density.latent]
+        curved = not is_affine(nexts, [*self._states, *density.controls])
+        later_cost = [carry.symbol for carry in carries] if curved else []
+        self.backward = Sweep(
+            carries, _entries(laws) + later_cost, _entries(start_laws), backward=True
+        )
+        self.laws, self.start_laws = _entries(stored) + later_cost, _entries(stored_start)
         needed = frozenset().union(*(root.symbols for root in self.backward.roots))
         self.known = Sweep(density.known, [c.symbol for c in density.known if c.symbol in needed])
-        self.forward = self._follow(laws, start_laws)
+        self.forward = self._follow(stored, stored_start, laws if curved else [])
 
-    def _find_laws(self) -> tuple[Sweep, list[Law], list[Law]]:
+    def _find_laws(self) -> tuple[list[Carry], list[Law], list[Law]]:
         """With the dynamics linearised. Away from the mode, their curvature can turn a pivot
         negative, and chaos then magnifies the error from step to step."""
         density, states = self._density, self._states
@@ -52,9 +59,7 @@ class Transport:
             changes = matrix.times(slopes, [u - at for u, at in frozen.items()])
             return [value + change for value, change in zip(values, changes, strict=True)]
 
-        def thawed(values: list[Expr]) -> list[Expr]:
-            return substitute(values, {at: u for u, at in frozen.items()})
-
+        thaw = {at: u for u, at in frozen.items()}
         point, slope = (matrix.vector_of(name, len(states)) for name in ("point", "slope"))
         curvature = matrix.symmetric_of("curvature", len(states))
         later = point, slope, curvature
@@ -63,18 +68,23 @@ class Transport:
         step = backward_stage(-self._terms, nexts, states, density.controls, *later)
         start = backward_stage(-self._start_terms, starts, [], density.start_controls, *later)
         symbols = [*point, *slope, *matrix.triangle(curvature)]
-        updates = thawed([*states, *step.slope, *matrix.triangle(step.curvature)])
+        updates = substitute([*states, *step.slope, *matrix.triangle(step.curvature)], thaw)
         carries = [Carry(old, ZERO, new) for old, new in zip(symbols, updates, strict=True)]
-        outputs, finals = thawed(_entries(step.laws)), thawed(_entries(start.laws))
-        sweep = Sweep(carries, outputs, finals, backward=True)
-        return sweep, stored_laws("law", step.laws), stored_laws("first", start.laws)
+        return carries, _substituted(step.laws, thaw), _substituted(start.laws, thaw)
 
-    def _follow(self, laws: list[Law], start_laws: list[Law]) -> Sweep:
+    def _follow(self, laws: list[Law], start_laws: list[Law], local: list[Law]) -> Sweep:
+        """Linear feedback misses the bend of curved dynamics, and the next step may magnify the
+        miss. So there, one Newton step by the `local` laws follows, from where the path is."""
         density = self._density
         new = matrix.vector_of("state", len(self._states))
         moved = dict(zip(self._states, new, strict=True))
-        moves = control_moves(laws, [x - at for at, x in moved.items()], ONE, self.draws)
+        offsets = [x - at for at, x in moved.items()]
+        moves = control_moves(laws, offsets, ONE, () if local else self.draws)
         moved |= {u: u + move for u, move in zip(density.controls, moves, strict=True)}
+        if local:
+            laws = _substituted(local, moved)
+            moves = control_moves(laws, [ZERO] * len(new), ONE, self.draws)
+            moved |= {u: moved[u] + move for u, move in zip(density.controls, moves, strict=True)}
         moves = control_moves(start_laws, [], ONE, self.start_draws)
         first = {u: u + move for u, move in zip(density.start_controls, moves, strict=True)}
         starts = [*(c.start for c in density.latent), self._start_terms + _log_scale(start_laws)]
@@ -87,6 +97,11 @@ class Transport:
 
 def _entries(laws: Sequence[Law]) -> list[Expr]:
     return [entry for law in laws for entry in law.entries if entry.op != "number"]
+
+
+def _substituted(laws: Sequence[Law], replacements: dict[Expr, Expr]) -> list[Law]:
+    rows = [substitute(law.entries, replacements) for law in laws]
+    return [Law(row[0], row[1:-1], row[-1]) for row in rows]
 
 
 def _log_scale(laws: Sequence[Law]) -> Expr:
