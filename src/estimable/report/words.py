@@ -56,4 +56,5 @@ def sentence(text: str) -> str:
 
 def amount(over: str, size: int) -> str:
     """An amount of data: "T = 30", or "30 series"."""
-    return f"T = {size}" if over == "T" else f"{size} series"
+    digits = f"{size:,}" if size > 9999 else size
+    return f"T = {digits}" if over == "T" else f"{digits} series"
