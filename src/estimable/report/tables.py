@@ -11,7 +11,7 @@ from estimable.results.check import Check, Estimator, Horizon, Quantity, State
 
 _TRUTH_DIGITS = 6
 _MOST_TWINS = 6
-_CRAMER_RAO = "CR sd (Cramér-Rao) is the least standard error of an unbiased estimator"
+CRAMER_RAO = "CR sd (Cramér-Rao) is the least standard error of an unbiased estimator"
 _HEADERS = {"rmse": "RMSE", "mse": "MSE", "local_variance": "local var.", "rmse_error": "± RMSE"}
 _DIAGNOSTICS = {
     "mode_error": "error of the mode (in posterior sd)",
@@ -63,7 +63,7 @@ def estimates_table(horizon: Horizon, estimators: Sequence[str], fields: Sequenc
     header += [_HEADERS.get(field, field) for field in fields]
     by = f", {estimators[0]} estimator" if len(estimators) == 1 else ""
     bounded = any(quantity.crlb_sd is not None for quantity in quantities(horizon).values())
-    table = Table(f"At T = {horizon.T}{by}", header, rows, note=f"{_CRAMER_RAO}." * bounded)
+    table = Table(f"At T = {horizon.T}{by}", header, rows, note=f"{CRAMER_RAO}." * bounded)
     return table.without_empty_columns()
 
 
@@ -95,7 +95,7 @@ def compact_table(result: Check, estimators: Sequence[str], shorter: Sequence[Ho
     table = Table(f"At T = {horizon.T}{by}", header, rows).without_empty_columns()
     if error not in table.header:
         return table
-    note = "RMSE is the typical error of an estimate" if estimators else _CRAMER_RAO
+    note = "RMSE is the typical error of an estimate" if estimators else CRAMER_RAO
     note += "; the columns after it give it for less data" * bool(shorter)
     return replace(table, note=f"{note}.")
 
