@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from estimable.report.blocks import Answer, Block, Paragraph, Table
 from estimable.report.reading import quantities
+from estimable.report.tables import CRAMER_RAO
 from estimable.report.words import MISSING, amount, listing, number, sentence
 from estimable.results.plan import Plan, Variant
 
@@ -29,7 +30,8 @@ def method(plan: Plan) -> str:
             f" From the amount that the bounds suggested, up to K = {count} data sets from "
             f"independent designs (setting “{plan.settings.design}”, seed {plan.settings.seed}) "
             "were fitted by the maximum over the parameters, with any hidden states integrated "
-            "out. A target counts as met where the RMSE lies two standard errors below it."
+            "out. A target counts as met where the RMSE lies below it by two standard errors, "
+            "or by 0.5% if that is less."
         )
     return said
 
@@ -77,7 +79,7 @@ def _targets(plan: Plan) -> Iterator[Table]:
     ]
     if rows:
         header = ["parameter", "truth", "target", "CR sd", "RMSE", "± RMSE", "CR sd meets it at"]
-        note = "CR sd (Cramér-Rao): the least standard error of an unbiased estimator."
+        note = f"{CRAMER_RAO}." if any(trial.crlb_sd.values()) else ""
         caption = f"At {amount(plan.settings.over, plan.size)}"
         yield Table(caption, header, rows, note=note).without_empty_columns()
 
@@ -107,7 +109,10 @@ def _variants(plan: Plan, caption: str, key: str, variants: Mapping[str, Variant
 
 def _fix(plan: Plan) -> Paragraph:
     if plan.best_to_fix is None:
-        return Paragraph("Fixing one other parameter would gain little.")
+        said = "No one parameter, once fixed, would make the others much more precise."
+        if plan.targets:
+            said = "Fixing one other parameter would do little for the targets."
+        return Paragraph(said)
     before, after = quantities(plan.horizon), plan.fixing[plan.best_to_fix]
     names = [n for n in plan.targets or plan.horizon.parameters if after.observable.get(n)]
     said = f"Fixing {plan.best_to_fix} helps most"

@@ -65,7 +65,7 @@ def _answer(sweep: Sweep) -> Answer:
     if lost := [
         n for n in reading.names(sweep) if any(reading.is_lost(p, n) for p in sweep.points)
     ]:
-        said.append(f"Where it fails, the data can lose {listing(lost)}.")
+        said.append(f"At some points {listing(lost)} cannot be estimated.")
     if counts[shown] < valid:
         said += _pattern([point for point in sweep.points if outcome(point) == shown], sweep, shown)
     tones: dict[str, Tone] = {"observable": "good", "not observable": "bad"}
@@ -89,7 +89,7 @@ def _pattern(points: Sequence[Point], sweep: Sweep, verdict: str) -> Iterator[st
         if len(points) > 2 and all(p.values[second] == sign * p.values[first] for p in points)
     ]
     if rules:
-        yield f"It is {verdict} only where {listing(rules)}."
+        yield f"Among these points, it is {verdict} only where {listing(rules)}."
 
 
 def _horizons(sweep: Sweep) -> Iterator[Table]:
@@ -123,10 +123,8 @@ def _points(sweep: Sweep) -> Iterator[Table]:
     if len(points) > _MOST_ROWS:
         failing = [point for point in points if outcome(point) not in ("observable", INVALID)]
         points = failing[:_MOST_ROWS]
-        note = (
-            f"Listed are {len(points)} of the {len(failing)} points that are not fully "
-            "observable. The JSON holds every point."
-        )
+        which = f"first {len(points)} of the " * (len(failing) > len(points))
+        note = f"Listed are the {which}points that are not fully observable. The JSON holds all."
     names = reading.names(sweep)[:_MOST_COLUMNS]
 
     def cell(point: Point, name: str) -> str:

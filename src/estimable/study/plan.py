@@ -50,7 +50,7 @@ def plan(
             true value like "10%". Without any, the plan is for the model to be observable.
         over: "T" to lengthen the series, or "series" to add more of them.
         T: The length of each series, in a plan over series. By default the model's longest.
-        K: Design data sets to fit at each size. By default 400 to 8000, more where that is cheap.
+        K: Design data sets to fit at each size. By default 800 to 8000, more where that is cheap.
         maximum: The largest T, or number of series, to consider.
         quick: Stop at the Cramér-Rao bound, without fits.
 
@@ -158,7 +158,7 @@ def _by_bounds(sizes: Sizes, targets: Mapping[str, Target]) -> _Answer:
     quantity = quantities(sizes.diagnoses[size].horizon)[name]
     sd, error = quantity.crlb_sd or 0, quantity.crlb_sd_error or 0
     reason = (
-        f"There the Cramér-Rao sd of {name} is {number(sd)}, for a target of {number(wanted)}. "
+        f"At that size the Cramér-Rao sd of {name} is {number(sd)}, for a target of {number(wanted)}. "
         "No fits were run, and a real estimator may need more."
     )
     return _Answer(size, reason, size_range(sizes, name, size, sd / wanted, error / wanted))
@@ -173,9 +173,9 @@ def _by_fits(sizes: Sizes, targets: Mapping[str, Target], fits: Confirmation) ->
         return _Answer(None, f"Even at {sizes.label(shown)}, most fits find no estimate of {name}.")
     said = f"give {name} an RMSE of {number(rmse)}, for a target of {number(targets[name].rmse)}."
     if size:
-        low, _ = size_range(sizes, name, size, ratio, margin)
-        return _Answer(size, f"There design fits {said}", (low, size))
-    said = f"At {sizes.label(shown)} design fits do not safely meet it: they {said}"
+        possible = size_range(sizes, name, size, ratio, margin)
+        return _Answer(size, f"At that size, design fits {said}", possible)
+    said = f"At {sizes.label(shown)} design fits {said}"
     if shown == sizes.largest:
         return _Answer(None, out_of_data(sizes, said)["reason"])
     return _Answer(None, f"The error of {name} falls too slowly to reach its target. {said}")

@@ -21,10 +21,12 @@ from estimable.study.statistics import joined, summarise
 from estimable.study.work import run_all
 
 DESIGNS = 4  # independent ones at each size, whose scatter gives the error of an RMSE
-MARGIN = 2  # standard errors by which an RMSE must clear its target
+# An RMSE must clear its target by its numerical error, so that a near miss never passes for a
+# hit, but by no more than this share, so that a rough RMSE does not inflate the plan.
+_MOST_MARGIN = 0.005
 _BUDGET = 2e8  # operations for one evaluation of the likelihood on all data sets
-_COUNTS = (400, 8000)
-_MOST_MISSES = 6
+_COUNTS = (800, 8000)
+_MOST_MISSES = 10
 
 
 class Confirmation:
@@ -39,20 +41,22 @@ class Confirmation:
         return smallest_meeting(self._measure, start, self._sizes.largest, hopeless)
 
     def ratios(self, size: int) -> dict[str, tuple[float, float]]:
-        """Each RMSE and its margin, as multiples of the target."""
+        """Each RMSE and two of its standard errors, as multiples of the target."""
         figures, ratios = self.figures.get(size, {}), {}
         for name, target in self._targets.items():
             rmse = figures.get("rmse", {}).get(name, math.inf)
             error = figures.get("rmse_error", {}).get(name, 0.0)
-            ratios[name] = (rmse / target.rmse, MARGIN * error / target.rmse)
+            ratios[name] = (rmse / target.rmse, 2 * error / target.rmse)
         return ratios
 
     def _measure(self, size: int) -> Excess:
         horizon = self._sizes.horizon(size)
         if horizon and all(quantities(horizon)[name].observable for name in self._targets):
             self.figures[size] = self._pooled(self._fit(size))
-        ratio, margin = max(self.ratios(size).values(), key=sum)
-        return Excess(ratio + margin, margin / (ratio + margin) / MARGIN if ratio else 0)
+        return max(
+            Excess(ratio + min(error, _MOST_MARGIN), error / ratio / 4 if ratio else 0)
+            for ratio, error in self.ratios(size).values()
+        )
 
     def _fit(self, size: int) -> list[tuple[int, Estimator]]:
         """The number of data sets and the estimator's figures, for each design."""

@@ -40,9 +40,9 @@ def best_to_fix(
         others = [name for name in subjects if after.crlb_sd.get(name, 0) != 0]
         rescued = sum(bool(after.observable[n]) and not before[n].observable for n in others)
         logs = [
-            math.log(old / new)
-            for name in others
-            if (old := before[name].crlb_sd) and (new := after.crlb_sd[name])
+            math.log((before[n].crlb_sd or abs(before[n].truth or 1)) / new)
+            for n in others
+            if (new := after.crlb_sd[n]) and (before[n].crlb_sd or not before[n].observable)
         ]
         return rescued, sum(logs) / max(len(logs), 1)
 
