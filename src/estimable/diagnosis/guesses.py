@@ -44,6 +44,7 @@ def compound_moves(space: Space, values: Floats, most: int) -> Floats:
         _together(flips, len(flips)),
         (_merged(flips[:i] + flips[i + 1 :]) for i in range(len(flips) + 1)),
         _together(swaps, 4),
+        _rescaled(values, [*_swaps(space, values), *_mapped(space, values, MAPS[1:2])]),
         _together(maps, 2),
         (a | b for a, b in product(maps, islice(_together(flips, 2), 40))),
     ]
@@ -69,6 +70,16 @@ def _swaps(space: Space, values: Floats) -> list[Change]:
         for i, j in combinations(range(len(values)), 2)
         if fits[i, j] and fits[j, i] and values[i] != values[j]
     ]
+
+
+def _rescaled(values: Floats, changes: list[Change]) -> Iterator[Change]:
+    """With one more parameter scaled to make up for each, as a volume does when two rates swap."""
+    for change in changes:
+        first = min(change)
+        if values[first] and (ratio := abs(change[first] / values[first])):
+            for other, power in product(range(len(values)), (1, -1, 0.5, -0.5)):
+                if other not in change:
+                    yield change | {other: values[other] * ratio**power}
 
 
 def _together(changes: list[Change], largest: int) -> Iterator[Change]:
