@@ -197,3 +197,28 @@ def test_the_slides_example_matches_its_exact_moments(steps):
     for values, moments in zip(sampled.values.T, exact["marginal"].values(), strict=True):
         assert abs(values.mean() - moments["mean"]) < 0.03 * moments["variance"] ** 0.5
         assert values.var() == pytest.approx(moments["variance"], rel=0.05)
+
+
+@pytest.mark.slow
+def test_curved_dynamics_agree_with_a_grid_filter(tmp_path):
+    text = """
+    observed = ["count"]
+    noise = ["eta"]
+    equations = '''
+    x[t] = 1.5 + x[t-1] - exp(x[t-1]) + sigma * eta[t]
+    count[t] ~ Poisson(10 * exp(x[t]))
+    '''
+    [parameters]
+    sigma = { value = 0.3, lower = 0 }
+    [initial]
+    x = 0
+    """
+    engine, posterior, _ = problem(written(tmp_path, text), 15)
+    grid = np.linspace(0.05, 1.2, 40)
+    exact = Likelihood(engine.grids()[2], posterior.likelihood.data, compiled=False)
+    density = np.nan_to_num(np.exp(exact(grid[:, None], np.zeros(len(grid), dtype=int))))
+    mean = np.average(grid, weights=density)
+    spread = np.average((grid - mean) ** 2, weights=density) ** 0.5
+    draws = sample_draws(engine, posterior, 0).posterior["sigma"]
+    assert abs(draws.mean() - mean) < 0.1 * spread
+    assert draws.std() == pytest.approx(spread, rel=0.1)

@@ -155,7 +155,7 @@ class Chains:
         shape = (len(self._which), CHAINS, draws, -1)
         every = {name: np.stack([s[name] for s in stats], 1).reshape(shape) for name in stats[0]}
         kept = {name: values[..., 0] for name, values in every.items()}
-        kept["diverging"] = every["diverging"].any(axis=-1)
+        kept["diverging"] = every["diverging"].sum(axis=-1) > 0
         return Run(table.reshape(shape), kept)
 
     def _warm_up(self, centre: Floats, basis: Floats) -> None:

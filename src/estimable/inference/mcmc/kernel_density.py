@@ -16,8 +16,8 @@ from estimable.inference.data import Flags, Floats
 
 # In coordinates where the draws are roughly N(0, 1).
 SPACING = 0.2
-GRID = SPACING * np.arange(-15, 16)
-BINS = 0.1 * np.arange(-70, 71)
+GRID: Floats = SPACING * np.arange(-15, 16, dtype=np.float64)
+BINS: Floats = 0.1 * np.arange(-70, 71, dtype=np.float64)
 DECILE = 1.2816  # the last of N(0, 1)
 TAIL = 0.02  # beyond this share of the draws, too few are left to place a mode
 
@@ -71,6 +71,8 @@ def _log_slopes(draws: Floats) -> Floats:
 @cache
 def _moment_kernels(bandwidth: float) -> Floats:
     offsets = BINS[:, None] - GRID
-    kernels = np.exp(-0.5 * (offsets / bandwidth) ** 2) * offsets ** np.arange(5)[:, None, None]
+    kernels: Floats = (
+        np.exp(-0.5 * (offsets / bandwidth) ** 2) * offsets ** np.arange(5.0)[:, None, None]
+    )
     kernels[:, [0, -1]] = 0  # the end bins hold all that lies beyond them
     return kernels

@@ -27,7 +27,7 @@ EFFORTS = {
     "hmc": (Effort(2, 40, 1, 1, 0.8), Effort(3, 60, 2, 2, 0.85), Effort(4, 120, 5, 4, 0.9)),
     "nuts": (Effort(2, 40, 2, 3, 0.8), Effort(3, 60, 3, 4, 0.85), Effort(4, 120, 6, 5, 0.9)),
 }
-ADRIFT = 100  # standard deviations of the fit at the start
+ADRIFT = 100  # usual standard deviations of an estimate
 
 
 @dataclass
@@ -113,6 +113,7 @@ class _Sampling:
         self.form = Form.of(engine.density, posterior.space, data)
         self.size, count = len(self.form.links), len(which)
         self.shape = (len(self.states), data.steps, data.structure.series)
+        self.usual = self.chart.basis(posterior.root, widest=1.0)
         self.centre, self.basis = self._fit()
         self.modes = SampledModes(
             np.full((count, self.size), np.nan),
@@ -164,7 +165,7 @@ class _Sampling:
             result = posterior(values, self.which[rows]) + np.log(np.abs(chart.slopes(u))).sum(1)
             return np.where(posterior.space.allows(values) & (result < np.inf), result, -np.inf)
 
-        start, basis = np.tile(chart.origin, (len(self.which), 1)), chart.basis(posterior.root, 1.0)
+        start, basis = np.tile(chart.origin, (len(self.which), 1)), self.usual
         with np.errstate(all="ignore"):
             climb = maximise(density, start, basis, max(posterior.step, 0.05), 0.03, iterations=20)
         peaked = climb.converged
@@ -185,7 +186,7 @@ class _Sampling:
         """From draws shaped (variables, chains, draws)."""
         modes, space = self.modes, self.posterior.space
         flat = variables.reshape(len(variables), -1)
-        offsets = np.linalg.solve(self.basis[row], flat[: self.size] - self.centre[row, :, None])
+        offsets = np.linalg.solve(self.usual, flat[: self.size] - self.centre[row, :, None])
         # A state that the data fix varies by rounding alone, and has nothing to converge to.
         moving = np.ptp(flat, axis=1) > 1e-12 * np.abs(flat[:, 0])
         if not moving[: self.size].all():
