@@ -28,19 +28,19 @@ def with_phi(**fields):
 def test_a_healthy_model_raises_no_alarm():
     first, last = advice(with_fits().result)
     assert first.text.startswith("Nothing needs repair")
-    assert "none in 48 tries" in last.text
-    assert last.text.endswith(CAVEAT)
+    assert "In 48 tries no other values" in last.text
+    assert last.text.startswith(CAVEAT)
 
 
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
         ({}, "Fix sd_x or loading at a known value"),
-        ({}, "determine only this combination: loading * sd_x You can still estimate phi and sd_y"),
+        ({}, "determine only this combination: loading * sd_x Fix"),
         ({}, "does not help (tried up to T = 200)"),
         ({}, "same at nearby"),
         ({"cured_at": 80}, "gone at T = 80"),
-        ({"holds_nearby": False}, "special to the assumed values"),
+        ({"holds_nearby": False}, "special to these values"),
         ({"fix": [["a", "b"], ["a", "c"]]}, "sets of parameters at known values: a and b a and c"),
         ({"fix": [["a", str(k)] for k in range(9)]}, "(3 more in the JSON)"),
         ({"fix": []}, "Fix some of these"),
@@ -86,7 +86,7 @@ def test_each_finding_gets_its_advice(make, expected):
     text = said(make())
     assert expected in text
     assert "Nothing needs repair" not in text
-    assert text.endswith(CAVEAT)
+    assert CAVEAT in text
 
 
 def test_no_reassurance_when_no_fit_was_found():

@@ -109,11 +109,15 @@ records.build(K=500).save({str(tmp_path)!r})
 
 
 def test_figures_of_an_earlier_report_go_and_a_users_own_stay(tmp_path):
-    report = records.build({"a": 1.0}, [4], estimators=(), states=(), profiles={}, directions=[])
+    report = records.build({"a": 1.0}, [4, 9], estimators=(), states=(), profiles={}, directions=[])
     (tmp_path / "figure-spread.png").touch()
     report.save(tmp_path)
     assert "figure-spread.png" in contents(tmp_path)  # no report was here, so it is not ours
     (tmp_path / "figure-mine.png").touch()
     report.save(tmp_path)
     expected = {"report.html", "report.json", "report.nc", "figure-rmse.png", "figure-mine.png"}
-    assert set(contents(tmp_path)) == expected
+    assert set(contents(tmp_path)) == expected | {"figure-spread.png"}
+    records.build({"a": 1.0}, [4], estimators=(), states=(), profiles={}, directions=[]).save(
+        tmp_path
+    )
+    assert "figure-rmse.png" not in contents(tmp_path)

@@ -41,7 +41,7 @@ def test_text_fits_eighty_columns_and_cuts_nothing(make):
 
 def test_answer_then_table_then_advice():
     text = str(records.unobservable())
-    order = ["NOT OBSERVABLE", "3 of 4", "truth", "What to do", "loading * sd_x", "Real data"]
+    order = ["NOT OBSERVABLE", "3 of 4", "truth", "What to do", "loading * sd_x", "real data"]
     places = [text.replace("\n", " ").index(part) for part in order]
     assert places == sorted(places)
 
@@ -51,15 +51,24 @@ def test_the_verdict_does_not_wait_for_the_fits():
     assert verdict_text(before.result).plain == verdict_text(after.result).plain
 
 
-def test_bias_and_rmse_stand_beside_the_bound():
-    report = records.build()
-    fits = report[50].estimators["likelihood"].parameters["phi"]
-    expected = ["phi", "0.85", "yes", "0.12", "likelihood", number(fits.bias, 2), number(fits.rmse)]
-    assert expected in rows(report)
+def test_one_table_holds_every_estimator_and_horizon():
+    report = records.build(T=[12, 50])
+    for start, estimator in [(["phi", "0.85", "yes"], "likelihood"), (["-", "joint"], "joint")]:
+        early, late = (horizon.estimators[estimator].parameters["phi"] for horizon in report)
+        assert [*start, number(late.bias, 2), number(late.rmse), number(early.rmse)] in rows(report)
+    assert sum(row[:1] == ["parameter"] for row in rows(report)) == 1
+
+
+def test_precision_waits_until_the_model_is_repaired():
+    report = records.unobservable()
+    phi = Quantity(truth=0.85, observable=True, weak=True)
+    report = records.changed(report, parameters=report[50].parameters | {"phi": phi})
+    assert "say little about phi" in report._repr_html_()
+    assert "say little" not in prose(report)
 
 
 def test_an_unobservable_parameter_shows_no_error():
-    assert ["sd_x", "0.4", "no", "-", "-", "-"] in rows(records.unobservable())
+    assert ["sd_x", "0.4", "no", "-", "-"] in rows(records.unobservable(T=[50]))
 
 
 def test_every_figure_survives_a_table_too_wide_for_the_screen():
@@ -78,7 +87,7 @@ def test_a_change_of_verdict_is_told():
     text = prose(Report(longer.result.model_copy(update={"horizons": horizons}), {}))
     assert "OBSERVABLE AT T = 12" in text
     assert "At T = 1 it is not observable. No maximum exists." in text
-    assert "also observable at T = 4." in text
+    assert "It is observable at T = 4." in text
 
 
 def test_fits_that_failed_or_were_skipped_say_why():
@@ -87,19 +96,19 @@ def test_fits_that_failed_or_were_skipped_say_why():
         "likelihood": Estimator(method="exact", found=60, on_bound=15, fixed=["phi"]),
         "marginal": Estimator(method="none", skipped="A ridge has no mode"),
     }
-    text = prose(records.changed(records.build(), estimators=estimators))
-    assert "0 of 60 found; in 60, the density grows without limit." in text
-    assert "15 (25%) on a bound, with phi held at the truth." in text
-    assert "marginal was not run: A ridge has no mode." in text
+    report = records.changed(records.build(), estimators=estimators)
+    assert "no joint estimate for any data set: the density grows without limit." in prose(report)
+    assert "marginal estimator was not run: A ridge has no mode." in prose(report)
+    assert "15 (25%) on a bound, with phi held at the truth." in report._repr_html_()
 
 
 def test_twins_states_and_derived_quantities_have_rows():
     derived = {"ratio": Quantity(truth=2, observable=True, weak=True, crlb_sd=3)}
-    table = rows(records.twinned(derived=derived, estimators=()))
-    assert ["loading", "2.5", "-2.5"] in table
+    table = rows(records.twinned(derived=derived, estimators=(), T=[50]))
+    assert ["loading", "=", "-2.5"] in table
     assert ["loading", "2.5", "locally", "0.354"] in table
     assert ["ratio", "(derived)", "2", "weakly", "3"] in table
-    assert ["x", "yes", "0.976", "0.25"] in table
+    assert ["x", "(state)", "yes", "-"] in table
 
 
 def test_paper_mode_says_so_and_shows_both_parts_for_each_horizon():

@@ -79,7 +79,9 @@ class FitReport:
             variables[field] = ("parameter",), np.array(figures, float)
             if panels := [getattr(state, field) for state in result.states.values()]:
                 variables[f"state_{field}"] = stacked("state", panels)
-        return xarray.Dataset(variables, coordinates, {"title": title(result), "format": result.format})
+        return xarray.Dataset(
+            variables, coordinates, {"title": title(result), "format": result.format}
+        )
 
     def save(self, directory: Directory) -> None:
         """Write report.html, report.json, report.nc and the figures, all or none."""

@@ -10,6 +10,7 @@ from estimable.report.answer import answer
 from estimable.report.blocks import Answer, Block, Heading, PageBlock, Paragraph, Picture, Table
 from estimable.report.description import describe
 from estimable.report.methods import REFERENCES, decision, software
+from estimable.report.precision import weak_advice
 from estimable.report.reading import quantities, title
 from estimable.report.terminal import render
 from estimable.report.words import MISSING, listing, number, to_precision
@@ -21,11 +22,10 @@ def text(result: Fit) -> Text:
 
 
 def overview(result: Fit) -> list[Block]:
-    verdict = answer(result.diagnosis, "at the fitted values")
     failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
     return [
         *([] if result.converged else [failed]),
-        verdict,
+        *([answer(result.diagnosis, "at the fitted values")] if _is_judged(result) else []),
         _estimates(result),
         Heading("What to do"),
         *_advice(result),
@@ -35,6 +35,10 @@ def overview(result: Fit) -> list[Block]:
 def document(result: Fit, pictures: Sequence[Picture]) -> list[PageBlock]:
     model = describe(result.model, "first guess")
     return [*overview(result), Heading("Figures"), *pictures, *model, *_methods(result)]
+
+
+def _is_judged(result: Fit) -> bool:
+    return result.converged or result.verdict != "inconclusive"
 
 
 def _estimates(result: Fit) -> Table:
@@ -73,7 +77,8 @@ def _interval(each: Estimate) -> str:
 
 
 def _advice(result: Fit) -> Iterator[Paragraph]:
-    findings = [*repairs(result.diagnosis), *map(Paragraph, result.notes)]
+    findings = repairs(result.diagnosis) if _is_judged(result) else []
+    findings += [*map(Paragraph, result.notes), *weak_advice(result.diagnosis)]
     yield from findings or [Paragraph("Nothing needs repair.")]
     yield Paragraph("All this assumes that the model is right: compare its fit with the data.")
 

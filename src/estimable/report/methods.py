@@ -46,6 +46,8 @@ def _design(result: Check) -> Iterator[str]:
         "the disturbances were passed through the model to give data sets whose truth is known "
         f"(design setting “{settings.design}”, seed {settings.seed})."
     )
+    if not settings.paper:
+        yield "The verdict uses data sets of its own, so it depends on neither of these nor on K."
 
 
 def _rule(result: Check) -> Iterator[str]:
@@ -62,10 +64,13 @@ def _rule(result: Check) -> Iterator[str]:
 def decision(horizon: Horizon) -> Iterator[str]:
     yield (
         "Unlike in those sources, the verdict rests on the likelihood with any hidden states "
-        f"integrated out, and no prior enters it (likelihood: {horizon.likelihood}). A direction "
-        "counts as flat if its singular value in the matrix of scores cannot be told from "
-        "numerical error, and as a ridge if the likelihood then stays the same over a finite "
-        "distance. Cramér-Rao standard deviations come from the Fisher information."
+        f"integrated out, and no prior enters it (likelihood: {horizon.likelihood}). Scores were "
+        "taken as fourth-order central differences of the log likelihood, measured twice with "
+        "different steps and solver accuracy so that their difference gives the numerical error. "
+        "A direction counts as flat if its singular value in the matrix of scores cannot be told "
+        "from that error, and as a ridge if the likelihood then stays the same over a finite "
+        "distance. The Fisher information, and from it the Cramér-Rao standard deviations, come "
+        "from the scores of many simulated data sets."
     )
     if horizon.twin_starts:
         yield (
@@ -94,4 +99,7 @@ def _fits(result: Check) -> Iterator[str]:
     if result.settings.paper:
         yield "Means, variances and errors are taken over the fits that passed the checks."
     else:
-        yield "Bias and RMSE are taken over the fits that were found, those on a bound included."
+        yield (
+            "Searches started at the true values. Bias and RMSE are taken over the fits that were "
+            "found, those on a bound included."
+        )

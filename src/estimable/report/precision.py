@@ -18,7 +18,7 @@ _LARGE_BIAS = 0.5  # as a share of the RMSE
 def precision_advice(result: Check) -> Iterator[Paragraph]:
     horizons = ascending(result)
     horizon = horizons[-1]
-    yield from _weak(horizon)
+    yield from weak_advice(horizon)
     yield from _stalled(horizons)
     yield from _not_found(horizon)
     if estimator := leading(horizon):
@@ -27,7 +27,7 @@ def precision_advice(result: Check) -> Iterator[Paragraph]:
     yield from _bias(horizon)
 
 
-def _weak(horizon: Horizon) -> Iterator[Paragraph]:
+def weak_advice(horizon: Horizon) -> Iterator[Paragraph]:
     if weak := [name for name, quantity in quantities(horizon).items() if quantity.weak]:
         yield Paragraph(
             f"The data say little about {listing(weak)} at T = {horizon.T}: an estimate exists, "

@@ -15,7 +15,7 @@ from estimable.report.words import plain
 
 WIDTH = 80
 _GAP = 2  # between columns, and before the first
-_LONGEST_KEY = 24  # longer names fold onto a second line
+_LONGEST_KEY = 28  # longer names fold onto a second line
 _COLOURS = {"good": "green", "caution": "yellow", "bad": "red", "neutral": ""}
 _GLUE = "\ue000"  # stands for a space at which a line must not break; Rich splits at U+00A0
 

@@ -63,7 +63,9 @@ def draws(
         taken = {"chain", "draw", *sizes}
         named = {n + "_" * (n in taken): (dimensions[: a.ndim], a) for n, a in arrays.items()}
         table = xarray.Dataset(named, attrs={"held": ", ".join(job.fitting.fixed)})
-        return table.assign_coords({n: np.arange(s) + (n == "step") for n, s in table.sizes.items()})
+        return table.assign_coords(
+            {n: np.arange(s) + (n == "step") for n, s in table.sizes.items()}
+        )
 
     table = posterior.likelihood.data.table(structure.observed)[0]
     shape = [sizes[name] for name in path]

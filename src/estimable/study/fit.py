@@ -50,7 +50,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
         problem = problem.using(fixed=diagnosis.fitting.fixed, root=diagnosis.fitting.root)
         maxima = search.polish(problem)
         problem = search.rescaled(problem, maxima, first_guess)
-    horizon = diagnosis.horizon
+    horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
     seconds["verdict"] = time.perf_counter() - started - seconds["search"]
 
     estimates = _estimates(problem, maxima, horizon)
@@ -61,7 +61,9 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     seconds["intervals"] = time.perf_counter() - started - sum(seconds.values())
 
     def panel(values: Floats) -> Any:
-        return [own[rows >= 0].tolist() for own, rows in zip(values, observations.rows, strict=True)]
+        return [
+            own[rows >= 0].tolist() for own, rows in zip(values, observations.rows, strict=True)
+        ]
 
     columns = zip(model.structure.observed, np.moveaxis(observations.values, -1, 0), strict=True)
     result = Fit(
@@ -76,7 +78,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
         derived={name: estimates[name] for name in horizon.derived},
         notes=list(_notes(problem, maxima, horizon, heights)),
         starts=len(heights),
-        agreeing_starts=int((heights >= heights.max() - search.SAME_HEIGHT).sum()),
+        agreeing_starts=int((np.abs(heights - heights[0]) <= search.SAME_HEIGHT).sum()),
         T=observations.steps,
         series=observations.labels,
         data={name: panel(values) for name, values in columns},
@@ -94,17 +96,29 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
 
 
 def _maximum(observations: Observations, first_guess: Floats) -> tuple[Problem, Maxima, Floats]:
-    """The problem centred on the best maximum, that maximum, and the height that each start reached."""
+    """The problem centred on the best maximum, that maximum, and the height of each start's."""
     bench = Bench(observations.structure, observations.steps)
     problem = search.first_problem(bench, observations.values)
     require_support(observations, problem.guess())
-    ends, heights = search.search(problem)
-    if not len(ends):
+    if not (ends := search.search(problem)):
         raise first_impossible(observations, problem.posterior().likelihood, problem.guess())
-    problem = search.recentred(problem, ends[0])
+    problem = search.rescaled(problem, ends, first_guess)
     problem = search.refined(search.rescaled(problem, search.polish(problem), first_guess))
     maxima = search.polish(problem)
-    return search.rescaled(problem, maxima, first_guess), maxima, heights
+    return search.rescaled(problem, maxima, first_guess), maxima, ends.log_density
+
+
+def _unsettled(horizon: Horizon) -> Horizon:
+    """Where a search has failed, "observable" would vouch for values that mean nothing."""
+    if horizon.verdict == "not observable":
+        return horizon
+    unknown = {"observable": None, "weak": False}
+    changes: dict[str, Any] = {
+        table: {name: q.model_copy(update=unknown) for name, q in getattr(horizon, table).items()}
+        for table in ("parameters", "derived")
+    }
+    changes |= {"verdict": "inconclusive", "reason": "The search found no maximum to judge."}
+    return horizon.model_copy(update=changes)
 
 
 def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, Estimate]:
@@ -142,8 +156,8 @@ def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) 
     space = Space(structure, problem.fitting.fixed)
     if not maxima.found[0]:
         yield (
-            f"No maximum was found: {maxima.outcome[0]}. The estimates are only where the search "
-            "ended. Try other starting values, tighter bounds, a prior or a simpler model."
+            f"No maximum was found: {maxima.outcome[0]}. Try other starting values, tighter "
+            "bounds, a prior or a simpler model."
         )
     free = np.array(list(structure.parameters))[space.free]
     if names := free[maxima.on_bound[0]].tolist():
@@ -158,7 +172,9 @@ def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) 
             "The best fit lies on the edge of a constraint. The sds take that as known, so read "
             "the intervals. The verdict is for values just inside."
         )
-    gaps = heights.max() - heights
+    gaps = heights[0] - heights
+    if gaps.min() < -10 * search.SAME_HEIGHT:
+        yield "This is a local maximum: elsewhere the likelihood grows without limit."
     if len(rivals := gaps[(gaps > 10 * search.SAME_HEIGHT) & (gaps < _RIVAL)]):
         yield (
             f"Another start ended at other values, only {number(rivals.min(), 2)} lower in log "

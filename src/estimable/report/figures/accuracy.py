@@ -70,7 +70,7 @@ def rmse(report: "Report", name: str | None = None, ax: Axes | None = None) -> A
         ax.xaxis.set_minor_locator(NullLocator())
     else:
         style.plain_log_ticks(ax.xaxis)
-    style.label(ax, style.literal(name), "length of the series, T", "error")
+    style.label(ax, style.literal(name), "length of the series, T", "error (RMSE)")
     style.legend(ax)
     return ax
 

@@ -29,7 +29,7 @@ _CAPTIONS: dict[Callable[..., Axes], str] = {
     shape.singular_values: (
         "How much the data say about each direction in which the parameters can move, with each "
         "parameter scaled to the same information. A direction is flat when its singular value "
-        "is close to its own numerical error."
+        "is lost in its own numerical error, and is then drawn at the far left."
     ),
     shape.profile: (
         "Profile likelihoods (times the prior, if any) for the representative data set. Values "
@@ -62,10 +62,11 @@ def _name(draw: Callable[..., Axes]) -> str:
 def gallery(report: "Report") -> Iterator[Picture]:
     """Every figure that this report has the results for."""
     horizon = report.horizons[-1]
+    states = accuracy.with_state_errors(horizon)
     subjects: dict[Callable[..., Axes], list[str]] = {
-        accuracy.rmse: accuracy.with_errors(report),
+        accuracy.rmse: accuracy.with_errors(report) if report.horizons[1:] else [],
         accuracy.estimates: accuracy.with_estimates(horizon),
-        accuracy.state_error: accuracy.with_state_errors(horizon),
+        accuracy.state_error: [name for name in states if horizon.states[name].observable],
         shape.profile: shape.with_profiles(horizon),
         shape.taylor: shape.with_taylor(horizon),
     }
@@ -75,6 +76,8 @@ def gallery(report: "Report") -> Iterator[Picture]:
     }
     for draw, caption in _CAPTIONS.items():
         names = subjects.get(draw, [])
+        if draw in subjects and not names:
+            continue
         if len(names) > _MOST_PANELS:
             ranked = draw is not accuracy.state_error
             which = "least well determined" if ranked else "first"

@@ -21,7 +21,9 @@ def quantities(space: Space, values: Floats) -> Floats:
 
 def standard_deviations(space: Space, values: Floats, root: Floats) -> Floats:
     slopes = space.gradients(space.structure.derived.values(), space.complete(values))
-    return np.linalg.norm(np.vstack([np.eye(len(space.free)), slopes])[:, space.free] @ root, axis=1)
+    return np.linalg.norm(
+        np.vstack([np.eye(len(space.free)), slopes])[:, space.free] @ root, axis=1
+    )
 
 
 def is_affordable(posterior: Posterior, count: int) -> bool:
@@ -70,7 +72,7 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
     bases = np.tile(basis, (len(subject), 1, 1))
     centre = measure(points, everyone)
     slopes = np.column_stack([measure(points + 1e-3 * b, everyone) - centre for b in basis.T])
-    pull = 1.25 * Z * 1e3 * np.linalg.norm(slopes, axis=1)
+    pull = width = 1.25 * Z * 1e3 * np.linalg.norm(slopes, axis=1)
     # The pulls that came closest from inside and outside, each with its depth and its quantity.
     inner = np.column_stack([0 * pull, 0 * pull, quantities(space, space.truth)[subject]])
     outer, before = np.full(inner.shape, np.nan), inner[:, 2].copy()
@@ -78,7 +80,7 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
 
     def pulled(u: Floats, positions: Indices) -> Floats:
         rows = active[positions]
-        stretch = (measure(u, rows) - centre[rows]) / pull[rows] - side[rows]
+        stretch = (measure(u, rows) - centre[rows] - side[rows] * pull[rows]) / width[rows]
         return density(u) - 12 * stretch**2
 
     with np.errstate(all="ignore"):
@@ -106,7 +108,9 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
     # A profile that never falls so far runs on to the quantity's own limit, if it has one.
     spread = standard_deviations(space, space.truth, root)[subject]
     settled = np.abs(inner[:, 2] - before) < 1e-2 * spread
-    limits = np.where(settled, np.where(np.abs(inner[:, 2]) < 1e-2 * spread, 0, inner[:, 2]), np.nan)
+    limits = np.where(
+        settled, np.where(np.abs(inner[:, 2]) < 1e-2 * spread, 0, inner[:, 2]), np.nan
+    )
     parameters = list(space.structure.parameters.values())
     for row in everyone[subject < len(parameters)]:
         parameter = parameters[subject[row]]

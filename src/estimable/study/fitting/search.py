@@ -10,15 +10,17 @@ from estimable.diagnosis.fitting import ACCURATE, Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.maxima import Maxima, climb_from, find_maxima
 from estimable.inference.method import Likelihood, Method
-from estimable.inference.newton import maximise
+from estimable.inference.newton import Climb, maximise
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Space, Stretched
 from estimable.model.simulate import noise_dimension
+from estimable.results.outcomes import UNBOUNDED
 
 ONLY = np.zeros(1, dtype=int)
 SAME_HEIGHT = 0.01  # maxima this close in log density count as one
 _CANDIDATES = 96
 _STARTS = 8
+_RESTARTS = 8
 _INSIDE = 0.125  # the fall in log density over half a standard deviation
 
 
@@ -31,7 +33,7 @@ class Problem:
     fitting: Fitting
 
     def guess(self) -> Data:
-        """A calm simulated path, for solvers to start from. One without any noise may be a saddle."""
+        """A calm simulated path for solvers to start from. One with no noise may be a saddle."""
         structure, steps = self.bench.structure, self.bench.steps
         noise = np.random.default_rng(0).standard_normal((1, noise_dimension(structure, steps)))
         return Data.simulated(structure, 0.05 * noise, steps, self.bench.room)
@@ -69,8 +71,8 @@ def allowed_density(posterior: Posterior, values: Floats) -> Floats:
     return np.where(np.isfinite(heights), heights, -np.inf)
 
 
-def search(problem: Problem) -> tuple[Floats, Floats]:
-    """Where each start ends, and how high; the best first. Empty if no start has a density."""
+def search(problem: Problem) -> Maxima | None:
+    """Where each start ends, the best first. None if no start has a density."""
     posterior = problem.posterior()
     space, chart = posterior.space, Stretched(posterior.space)
     units = np.where(space.bounded, 1.0, _sizes(space))
@@ -78,32 +80,62 @@ def search(problem: Problem) -> tuple[Floats, Floats]:
     def density(values: Floats, _: Indices) -> Floats:
         return allowed_density(posterior, values)
 
-    def stretched(u: Floats, rows: Indices) -> Floats:
-        return density(chart.outward(u), rows)
-
     spreads = np.append(0, np.geomspace(0.3, 5, _CANDIDATES - 1))[:, None] * units
     candidates = chart.origin + spreads * np.random.default_rng(0).standard_normal(spreads.shape)
-    heights = stretched(candidates, ONLY)
+    heights = allowed_density(posterior, chart.outward(candidates))
     order = np.append(0, 1 + np.argsort(-heights[1:]))
-    starts = candidates[order[np.isfinite(heights[order])][:_STARTS]]
-    if not len(starts):
-        return starts, np.empty(0)
-    # Logs cross orders of magnitude quickly, but can strand a search on the plateau near a bound.
-    rough = maximise(stretched, starts, np.diag(0.1 * units), posterior.step, 1e-2, iterations=40)
-    with np.errstate(all="ignore"):
-        ends = np.where(
-            space.allows(chart.outward(rough.point))[:, None],
-            chart.outward(rough.point),
-            space.truth,
-        )
+    chosen = order[np.isfinite(heights[order])][:_STARTS]
+    if not len(chosen):
+        return None
+    rough = _approach(posterior, candidates[chosen], heights[chosen], np.diag(0.1 * units))
+    ends, best = chart.outward(rough.point), rough.value.argmax()
+    if rough.converged[best] and (open_ended := ~space.bounded).any():
+        root = posterior.root.copy()  # keep what was learnt of collinear coefficients
+        root[np.ix_(open_ended, open_ended)] = _square(rough.basis[best, open_ended])
+        posterior = replace(posterior, root=root)
     # The first guess gets a climb of its own, which stays near it along any ridge.
     ends = np.vstack([space.truth, ends]) if np.isfinite(heights[0]) else ends
     fine = climb_from(posterior, density, np.zeros(len(ends), dtype=int), ends, 1e-4)
-    tops = fine.log_density >= fine.log_density.max() - SAME_HEIGHT
+    # A density that grows without limit, as a mixture's does, is no rival to a true maximum.
+    heights = np.where((fine.outcome == UNBOUNDED) & fine.found.any(), -np.inf, fine.log_density)
+    tops = heights >= heights.max() - SAME_HEIGHT
     with np.errstate(all="ignore"):
         distance = np.linalg.norm((chart.inward(fine.values) - chart.origin) / units, axis=1)
-    order = np.lexsort((np.where(tops, distance, -fine.log_density), ~tops))
-    return fine.values[order], fine.log_density[order]
+    order = np.lexsort((np.where(tops, distance, -heights), ~tops))
+    return Maxima(**{name: array[order] for name, array in vars(fine).items()})
+
+
+def _approach(posterior: Posterior, starts: Floats, heights: Floats, basis: Floats) -> Climb:
+    """Climb in logs, which cross orders of magnitude quickly but can strand a search near a bound.
+
+    Far from the data, rounding would swamp the differences, so the density is first scaled down.
+    """
+    chart, count = Stretched(posterior.space), len(starts)
+    flags = np.zeros((2, count), dtype=bool)
+    climb = Climb(starts, heights, np.tile(basis, (count, 1, 1)), *flags)
+    active = np.arange(count)
+    for _ in range(_RESTARTS):
+        scale = np.maximum(np.abs(climb.value[active]) / 1e3, 1)
+
+        def scaled(u: Floats, rows: Indices, scale: Floats = scale) -> Floats:
+            return allowed_density(posterior, chart.outward(u)) / scale[rows]
+
+        new = maximise(scaled, climb.point[active], climb.basis[active], posterior.step, 1e-2, 25)
+        gain = new.value * scale - climb.value[active]
+        new.value *= scale
+        for name, array in vars(climb).items():
+            array[active] = getattr(new, name)
+        unfinished = (gain > 1) & ((scale > 1) | ~new.converged)
+        # Once a start has settled, one that would need many more such gains is not worth them.
+        unfinished &= (new.value + 10 * gain > climb.value.max()) | ~climb.converged.any()
+        if not len(active := active[unfinished]):
+            break
+    return climb
+
+
+def _square(root: Floats) -> Floats:
+    """A square root of the same covariance, with as many columns as rows."""
+    return np.linalg.qr(root.T, mode="r").T
 
 
 def just_inside(posterior: Posterior, values: Floats, interior: Floats) -> Floats:
@@ -137,20 +169,16 @@ def polish(problem: Problem) -> Maxima:
 
 
 def rescaled(problem: Problem, maxima: Maxima, interior: Floats) -> Problem:
-    """Centred just inside this maximum, with its curvature as the scale of every later step."""
+    """Centred just inside the first maximum, whose curvature scales every later step."""
     posterior = problem.posterior()
     space, values = posterior.space, maxima.values[0]
     centre = just_inside(posterior, values, interior[space.free])
-    # A parameter on its bound has no variance there; the way back inside stands in for it.
-    floor = np.abs(centre - values) + 1e-12 * np.abs(centre)
-    root = np.linalg.qr(np.hstack([maxima.root[0], np.diag(floor)]).T, mode="r").T
     moved = problem.at(space.complete(centre))
-    return moved.using(root=root) if np.isfinite(root).all() else moved
-
-
-def recentred(problem: Problem, values: Floats) -> Problem:
-    moved = problem.at(just_inside(problem.posterior(), values, Space(problem.bench.structure).truth))
-    return moved.using(root=np.diag(0.1 * _sizes(Space(moved.bench.structure))))
+    if not maxima.found[0]:
+        return moved.using(root=np.diag(0.1 * _sizes(Space(moved.bench.structure, space.fixed))))
+    # A parameter on its bound has no variance there; the way back inside stands in for it.
+    floor = np.abs(centre - values) + 1e-15 * np.abs(centre)
+    return moved.using(root=_square(np.hstack([maxima.root[0], np.diag(floor)])))
 
 
 def refined(problem: Problem) -> Problem:
@@ -167,7 +195,10 @@ def refined(problem: Problem) -> Problem:
         return likelihood(theta, np.zeros(len(theta), dtype=int))
 
     errors: dict[str, float] = {}
-    for ladder, wanted in [(engine.grids()[1:5], 2e-3), ([engine.main, *engine.samplers()], ACCURATE)]:
+    for ladder, wanted in [
+        (engine.grids()[1:5], 2e-3),
+        ([engine.main, *engine.samplers()], ACCURATE),
+    ]:
         for method, (coarse, fine) in zip(ladder, pairwise(map(heights, ladder)), strict=False):
             with np.errstate(invalid="ignore"):
                 errors[method.name] = float(np.nan_to_num(np.abs(coarse - fine), nan=np.inf).max())

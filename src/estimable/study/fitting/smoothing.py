@@ -22,7 +22,7 @@ _NODES = 32
 def smoothed_states(
     engine: Engine, likelihood: Likelihood, theta: Floats
 ) -> dict[str, dict[str, Floats]]:
-    """Each state's estimate, sd and 95% band, shaped (series, steps) and in the units as written."""
+    """Each state's estimate, sd and 95% band, shaped (series, steps), in the units as written."""
     if not engine.states:
         return {}
     method = engine.smoother(likelihood.method)
