@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 from estimable.errors import SettingsError
@@ -138,14 +139,19 @@ def _observable_from(sizes: Sizes) -> tuple[Verdict, int | None]:
     def verdict(size: int) -> Verdict:
         return horizon.verdict if (horizon := sizes.horizon(size)) else "inconclusive"
 
+    def has(wanted: Verdict, size: int) -> bool:
+        return verdict(size) == wanted
+
     if verdict(sizes.first) != "observable":
-        ridge = sizes.diagnoses[sizes.first].horizon.ridge
-        cured = ridge.cured_at if ridge and sizes.over == "T" else None
-        sizes.horizon(min(max(sizes.settled, cured or 0), sizes.largest))
+        cure = sizes.cure()
+        for size in (cure - 1, cure, sizes.settled) if cure else (sizes.settled,):
+            if verdict(size) == "observable":
+                break
     reached: tuple[Verdict, ...] = ("observable", "locally observable")
     for best in reached:
         if known := [size for size in sizes.diagnoses if verdict(size) == best]:
-            return best, first_true(lambda size: verdict(size) == best, min(known))  # noqa: B023
+            low = max((size for size in sizes.diagnoses if size < min(known)), default=0)
+            return best, first_true(partial(has, best), low, min(known))
     return verdict(sizes.first), None
 
 

@@ -134,7 +134,7 @@ def _curves(ax: Axes, sweep: Sweep, name: str, x: Floats, lost: np.ndarray) -> N
         ax.plot(x[order], curve[order], "o-", color=shade, lw=1.2, ms=3, label=label)
     if lost.any():
         across = ax.get_xaxis_transform()
-        ax.vlines(x[lost], 0, 1, style.RED, ":", "cannot be estimated", transform=across)
+        ax.vlines(x[lost], 0, 1, style.RED, ":", label="cannot be estimated", transform=across)
     ax.set(yscale="log", ylim=_limits(errors))
     style.plain_log_ticks(ax.yaxis)
 

@@ -40,7 +40,7 @@ def with_bound(sizes: Sizes, name: str, target: Target) -> Target:
             or _extrapolated(seen) > 3 * sizes.largest
         )
 
-    size = smallest_meeting(measure, sizes.first, sizes.largest, hopeless)
+    size = smallest_meeting(measure, sizes.cure() or sizes.first, sizes.largest, hopeless)
     if size in seen:
         return target.model_copy(update={"crlb_size": size})
     if size is not None or not seen:

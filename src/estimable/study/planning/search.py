@@ -15,9 +15,8 @@ class Excess(NamedTuple):
     noise: float = 0.0  # a relative difference too small to pursue
 
 
-def first_true(holds: Callable[[int], bool], known: int) -> int:
-    """The smallest size at which it holds, given one at which it does. Small ones come first."""
-    low, high = 0, known
+def first_true(holds: Callable[[int], bool], low: int, high: int) -> int:
+    """The smallest size above `low` at which it holds, as it does at `high`. Small ones first."""
     while high - low > 1:
         size = min(max(2 * low, 1), (low + high) // 2)
         low, high = (low, size) if holds(size) else (size, high)

@@ -55,6 +55,12 @@ class Sizes:
     def label(self, size: int) -> str:
         return amount(self.over, size)
 
+    def cure(self) -> int | None:
+        """The T at which a ridge of the first size is known to vanish."""
+        ridge = self.diagnoses[self.first].horizon.ridge
+        cured = ridge.cured_at if ridge and self.over == "T" else None
+        return cured if cured and cured <= self.largest else None
+
     def study(self, size: int) -> tuple[Model, int, int]:
         """The model, its T, and the longest T that shares its compiled code."""
         if self.over == "series":
