@@ -11,6 +11,7 @@ from scipy import integrate, optimize, special, stats
 
 import estimable
 from estimable.cli import main
+from estimable.inference.data import Data
 
 ROOT = Path(__file__).parents[2]
 NILE, FLOWS = ROOT / "examples/nile.toml", ROOT / "examples/nile.csv"
@@ -103,14 +104,24 @@ def test_a_constraint_holds():
 
 def test_what_cannot_be_estimated_gets_no_sd():
     y = np.random.default_rng(1).normal(3, 1, 40)
-    model = model_of("y[t] = a * b + eps[t]", {"a": 1, "b": 1}, derived={"product": "a * b"})
+    model = model_of("y[t] = a * b + eps[t]", {"a": 1, "b": 1})
     report = estimable.fit(model, {"y": y})
     assert report.verdict == "not observable"
     assert {(p.sd, p.lower, p.observable) for p in report.parameters.values()} == {
         (None, None, False)
     }
-    product = report.derived["product"]
+    (product,) = report.result.combinations.values()
     assert (product.estimate, product.sd) == pytest.approx((y.mean(), 40**-0.5), rel=1e-3)
+
+
+def test_a_twin_is_reported_however_small_the_noise():
+    model = estimable.load(ROOT / "tests/models/oral_flip_flop.toml").with_values({"sigma": 0.02})
+    structure = model.structure
+    data = Data.simulated(structure, np.random.default_rng(8).normal(size=(1, 12)), 12)
+    report = estimable.fit(model, {structure.observed[0]: data.table(structure.observed).ravel()})
+    assert report.verdict == "locally observable"
+    assert report.parameters["ka"].estimate == pytest.approx(1.5, rel=0.03)
+    assert report.result.diagnosis.equivalent[0]["ke"] == pytest.approx(1.5, rel=0.03)
 
 
 def test_the_verdict_sees_the_inputs_and_gaps_of_each_series():

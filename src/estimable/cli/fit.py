@@ -24,14 +24,13 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_process()
     model = shared.load_model(arguments)
     from estimable.cli.console import show, show_json
-    from estimable.report.fit_document import text
     from estimable.study.fit import fit
 
     report = fit(model, arguments.data, series=arguments.series)
     if arguments.json:
         show_json(report.to_dict())
     else:
-        show(text(report.result))
+        show(report.text())
     if arguments.out is not None:
         report.save(arguments.out)
     return 0

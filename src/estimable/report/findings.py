@@ -1,18 +1,17 @@
-"""What the reports of a plan and a sweep share: text, JSON, a page, and saving."""
+"""What the reports of a plan, a sweep and a fit share: text, JSON, a page, and saving."""
 
 import io
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from estimable.report import storage
 from estimable.report.blocks import Block, Heading, PageBlock, Paragraph, Picture
 from estimable.report.description import describe
 from estimable.report.methods import software
 from estimable.report.reading import title
-from estimable.report.saving import Directory, staged
+from estimable.report.saving import Directory, earlier_figures, staged
+from estimable.results.fit import Fit
 from estimable.results.plan import Plan
 from estimable.results.sweep import Sweep
 
@@ -20,12 +19,12 @@ if TYPE_CHECKING:
     import xarray
     from rich.text import Text
 
-R = TypeVar("R", Plan, Sweep)
+R = TypeVar("R", Plan, Sweep, Fit)
 
 
 class Findings(ABC, Generic[R]):
     _kind: type[R]
-    _figures: ClassVar[Sequence[str]]  # every file that `_pictures` can give
+    _values = "assumed truth"  # what the values in the model's file stand for
 
     def __init__(self, result: R) -> None:
         self.result: R = result
@@ -56,16 +55,20 @@ class Findings(ABC, Generic[R]):
         """Write report.html, report.json, report.nc and the figures, all or none."""
         from estimable.report.page import write_page
 
-        result = self.result
+        result: Plan | Sweep | Fit = self.result
+        pictures: list[Picture] = self._pictures()
         blocks: list[PageBlock] = [*self._overview()]
-        if pictures := self._pictures():
+        if pictures:
             blocks += [Heading("Figures"), *pictures]
-        blocks += [*describe(result.model), Heading("Methods"), Paragraph(self._method())]
+        blocks += [
+            *describe(result.model, self._values),
+            Heading("Methods"),
+            Paragraph(self._method()),
+        ]
         blocks.append(software(result.versions, result.seconds))
         netcdf = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
-        self.to_xarray().to_netcdf(netcdf, engine="h5netcdf")  # type: ignore[call-overload]
-        stale = self._figures if os.path.lexists(Path(directory, "report.json")) else []
-        with staged(directory, stale) as stage:
+        self.to_xarray().to_netcdf(netcdf, engine="h5netcdf")
+        with staged(directory, earlier_figures(directory)) as stage:
             write_page(title(result), blocks, stage)
             storage.write_json(self.to_dict(), stage / "report.json")
             (stage / "report.nc").write_bytes(netcdf.getbuffer())

@@ -1,13 +1,13 @@
 """What `fit` returns."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from estimable.report import fit_document, storage
+from estimable.report import fit_document
+from estimable.report.blocks import Block, Picture
+from estimable.report.findings import Findings
 from estimable.report.reading import title
-from estimable.report.saving import Directory, earlier_figures, staged
 from estimable.results.check import Verdict
 from estimable.results.fit import Estimate, Fit, Panel
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     import xarray
 
 
-class FitReport:
+class FitReport(Findings[Fit]):
     """The estimates from one real data set, and the verdict at those values."""
 
-    def __init__(self, result: Fit) -> None:
-        self.result = result
+    _kind = Fit
+    _values = "first guess"
 
     @property
     def verdict(self) -> Verdict:
@@ -38,15 +38,11 @@ class FitReport:
     def derived(self) -> dict[str, Estimate]:
         return self.result.derived
 
-    def to_dict(self) -> dict[str, Any]:
-        """The strict JSON of `--json` and report.json."""
-        return storage.to_json(self.result)
-
     def summary(self) -> "pandas.DataFrame":
-        """One row for each parameter and derived quantity."""
+        """One row for each parameter, derived quantity and combination."""
         import pandas
 
-        rows = {name: each.model_dump() for name, each in (self.parameters | self.derived).items()}
+        rows = {name: each.model_dump() for name, each in self.result.estimates.items()}
         types = dict.fromkeys(["estimate", "sd", "lower", "upper"], "float64")
         frame = pandas.DataFrame.from_dict(rows, orient="index").rename_axis("name")
         return frame.astype(types | {"observable": "boolean"})
@@ -83,32 +79,13 @@ class FitReport:
             variables, coordinates, {"title": title(result), "format": result.format}
         )
 
-    def save(self, directory: Directory) -> None:
-        """Write report.html, report.json, report.nc and the figures, all or none."""
+    def _overview(self) -> list[Block]:
+        return fit_document.overview(self.result)
+
+    def _pictures(self) -> list[Picture]:
         from estimable.report.figures.paths import pictures
-        from estimable.report.page import write_page
 
-        with staged(directory, earlier_figures(directory)) as stage:
-            blocks = fit_document.document(self.result, list(pictures(self)))
-            write_page(title(self.result), blocks, stage)
-            storage.write_json(self.to_dict(), stage / "report.json")
-            (stage / "report.nc").write_bytes(self.to_xarray().to_netcdf(engine="h5netcdf"))
+        return list(pictures(self))
 
-    @classmethod
-    def load(cls, directory: Directory) -> "FitReport":
-        """Read what `save` wrote. The JSON holds all of it."""
-        return cls(storage.read_json(Fit, Path(directory, "report.json"))[0])
-
-    def __str__(self) -> str:
-        return fit_document.text(self.result).plain
-
-    def __repr__(self) -> str:
-        return f"<FitReport {title(self.result)!r}: {self.verdict} at the fitted values>"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
-
-    def _repr_html_(self) -> str:
-        from estimable.report.page import fragment
-
-        return fragment(title(self.result), fit_document.overview(self.result))
+    def _method(self) -> str:
+        return " ".join(fit_document.method(self.result))

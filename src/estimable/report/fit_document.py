@@ -1,24 +1,16 @@
 """What the terminal and the page say of a fit."""
 
-from collections.abc import Iterator, Sequence
-
-from rich.text import Text
+from collections.abc import Iterator
 
 from estimable.report import tables
 from estimable.report.advice import repairs
 from estimable.report.answer import answer
-from estimable.report.blocks import Answer, Block, Heading, PageBlock, Paragraph, Picture, Table
-from estimable.report.description import describe
-from estimable.report.methods import REFERENCES, decision, software
+from estimable.report.blocks import Answer, Block, Heading, Paragraph, Table
+from estimable.report.methods import decision
 from estimable.report.precision import weak_advice
-from estimable.report.reading import quantities, title
-from estimable.report.terminal import render
+from estimable.report.reading import quantities
 from estimable.report.words import MISSING, listing, number, to_precision
 from estimable.results.fit import Estimate, Fit
-
-
-def text(result: Fit) -> Text:
-    return render([Heading(title(result)), *overview(result)])
 
 
 def overview(result: Fit) -> list[Block]:
@@ -32,26 +24,21 @@ def overview(result: Fit) -> list[Block]:
     ]
 
 
-def document(result: Fit, pictures: Sequence[Picture]) -> list[PageBlock]:
-    model = describe(result.model, "first guess")
-    return [*overview(result), Heading("Figures"), *pictures, *model, *_methods(result)]
-
-
 def _is_judged(result: Fit) -> bool:
     return result.converged or result.verdict != "inconclusive"
 
 
 def _estimates(result: Fit) -> Table:
     verdicts, rows = quantities(result.diagnosis), []
-    for name, each in (result.parameters | result.derived).items():
+    for name, each in result.estimates.items():
         estimate = to_precision(each.estimate, each.sd)
         rows.append(
             [
-                tables.label(result.diagnosis, name),
+                tables.label(result.diagnosis, name) if name in verdicts else name,
                 f"({estimate})" if each.observable is False else estimate,
                 "on bound" if each.on_bound else number(each.sd),
                 _interval(each),
-                tables.status(verdicts[name]),
+                tables.status(verdicts[name]) if name in verdicts else "yes",
             ]
         )
     cells = [cell for panel in result.data.values() for row in panel for cell in row]
@@ -83,29 +70,22 @@ def _advice(result: Fit) -> Iterator[Paragraph]:
     yield Paragraph("All this assumes that the model is right: compare its fit with the data.")
 
 
-def _methods(result: Fit) -> Iterator[PageBlock]:
-    everything = (result.parameters | result.derived).items()
-    said = [
+def method(result: Fit) -> Iterator[str]:
+    yield (
         "The parameters were estimated by maximising the likelihood, times any stated priors, "
-        f"with any hidden states integrated out (method: {result.likelihood}). Of "
-        f"{result.starts} searches, {result.agreeing_starts} reached the highest maximum. Standard "
-        "deviations come from the curvature there."
-    ]
-    if any(each.interval == "profile" for _, each in everything):
-        said.append("Intervals hold the values whose profile lies within 1.92 of that maximum.")
-    if names := [name for name, each in everything if each.interval == "curvature"]:
-        said.append(
+        f"with any hidden states integrated out. Method: {result.likelihood}. Of {result.starts} "
+        f"searches, {result.agreeing_starts} reached this maximum. Standard deviations come from "
+        "the curvature there."
+    )
+    if any(each.interval == "profile" for each in result.estimates.values()):
+        yield "Intervals hold the values whose profile lies within 1.92 of the maximum."
+    if names := [name for name, each in result.estimates.items() if each.interval == "curvature"]:
+        yield (
             f"The intervals of {listing(names)} come from the curvature, on the log or logit "
             "scale for a bounded parameter."
         )
-    if result.states:
-        said.append("The bands of the smoothed states take the parameters as known.")
-    yield Heading("Methods")
-    yield Paragraph(" ".join(said))
-    yield Paragraph(
+    yield (
         "Observability was assessed at the fitted values, on data sets simulated with the table's "
-        "own inputs and gaps, after Hanebeck and Czado [1] and Hanebeck [2]. "
-        + " ".join(decision(result.diagnosis))
+        "own inputs and gaps, after the design data papers of Hanebeck and Czado."
     )
-    yield software(result.versions, result.seconds)
-    yield REFERENCES
+    yield from decision(result.diagnosis)

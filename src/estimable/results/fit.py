@@ -42,6 +42,7 @@ class Fit(Record):
     verdict: Verdict
     parameters: dict[str, Estimate]
     derived: dict[str, Estimate] = {}
+    combinations: dict[str, Estimate] = {}  # by formula: what a ridge leaves to be estimated
     notes: list[str] = []
     starts: int  # of the search
     agreeing_starts: int  # those that reached the highest maximum
@@ -51,3 +52,7 @@ class Fit(Record):
     fitted: dict[str, Panel] = {}  # each observation's mean, given the smoothed states
     states: dict[str, SmoothedState] = {}
     diagnosis: Horizon  # its "truth" is the estimate, moved just inside any bound
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        return self.parameters | self.derived | self.combinations

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from estimable.algebra.expression import Expr
 from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import ACCURATE
 from estimable.diagnosis.verdict import diagnose
@@ -53,7 +54,8 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
     seconds["verdict"] = time.perf_counter() - started - seconds["search"]
 
-    estimates = _estimates(problem, maxima, horizon)
+    combinations = _combinations(observations.model, horizon)
+    estimates = _estimates(problem.deriving(combinations), maxima, horizon)
     posterior = problem.posterior()
     theta = posterior.space.complete(maxima.values[0])
     states = smoothed_states(problem.bench.engine, posterior.likelihood, theta)
@@ -76,6 +78,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
         verdict=horizon.verdict,
         parameters={name: estimates[name] for name in horizon.parameters},
         derived={name: estimates[name] for name in horizon.derived},
+        combinations={formula: estimates[formula] for formula in combinations},
         notes=list(_notes(problem, maxima, horizon, heights)),
         starts=len(heights),
         agreeing_starts=int((np.abs(heights - heights[0]) <= search.SAME_HEIGHT).sum()),
@@ -121,17 +124,33 @@ def _unsettled(horizon: Horizon) -> Horizon:
     return horizon.model_copy(update=changes)
 
 
+def _combinations(model: Model, horizon: Horizon) -> dict[str, Expr]:
+    """Each formula that can be estimated, read as if the model's file had it under [derived]."""
+    keys, structure = model.to_dict(), model.structure
+    formulas = [f for f in horizon.combinations if f not in horizon.parameters | horizon.derived]
+    if not formulas or "equations" not in keys:
+        return {}
+    names = {f"estimable_combination_{i}": formula for i, formula in enumerate(formulas)}
+    derived = Model(**keys | {"derived": keys.get("derived", {}) | names}).structure.derived
+    known = set(structure.derived.values())
+    return {formula: derived[name] for name, formula in names.items() if derived[name] not in known}
+
+
 def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, Estimate]:
     posterior = problem.posterior()
     space, on_bound = posterior.space, maxima.on_bound[0]
     values = np.where(on_bound, space.nearest_bound(maxima.values[0]), maxima.values[0])
     verdicts = horizon.parameters | horizon.derived
+    observable = {
+        name: verdicts[name].observable if name in verdicts else True
+        for name in [*space.structure.parameters, *space.structure.derived]
+    }
     with np.errstate(all="ignore"):
         estimate = intervals.quantities(space, values)
         sd = intervals.standard_deviations(space, values, maxima.root[0] * ~on_bound[:, None])
     held = np.zeros(len(estimate), dtype=bool)
     held[np.flatnonzero(space.free)] = on_bound
-    usable = np.array([q.observable is not False for q in verdicts.values()]) & maxima.found[0]
+    usable = np.array([each is not False for each in observable.values()]) & maxima.found[0]
     sd[~usable | (sd == 0)] = np.nan
     ends = intervals.curvature_intervals(space, values, sd)
     profiled = usable & (intervals.is_affordable(posterior, usable.sum()) | np.isnan(sd))
@@ -141,13 +160,13 @@ def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, 
         name: Estimate(
             estimate=estimate[i],
             sd=sd[i],
-            observable=verdict.observable,
+            observable=observable[name],
             on_bound=bool(held[i]),
             lower=ends[i, 0],
             upper=ends[i, 1],
             interval="profile" if profiled[i] else "curvature" if usable[i] else None,
         )
-        for i, (name, verdict) in enumerate(verdicts.items())
+        for i, name in enumerate(observable)
     }
 
 

@@ -1,10 +1,12 @@
 """The highest maximum of one real data set's posterior, from a first guess that may be far off."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from estimable.algebra.expression import Expr
 from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import ACCURATE, Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
@@ -44,8 +46,15 @@ class Problem:
         return self.fitting.posterior(engine, data, Likelihood.quickest(method, data).compiled)
 
     def at(self, values: Floats) -> "Problem":
-        bench = self.bench.moved(values)
-        bench.engine = self.bench.engine
+        return self._on(self.bench.moved(values))
+
+    def deriving(self, more: Mapping[str, Expr]) -> "Problem":
+        structure = self.bench.structure
+        structure = replace(structure, derived={**structure.derived, **more})
+        return self._on(Bench(structure, self.bench.steps))
+
+    def _on(self, bench: Bench) -> "Problem":
+        bench.engine = self.bench.engine  # the equations are the same
         return replace(self, bench=bench)
 
     def using(self, **changes: object) -> "Problem":
