@@ -93,6 +93,7 @@ def test_an_estimate_on_a_bound_has_a_one_sided_interval():
     assert "just inside" in " ".join(str(report).split())
 
 
+@pytest.mark.slow
 def test_a_constraint_holds():
     y = np.random.default_rng(0).normal(size=(2, 30)) + np.arange(2)[:, None]
     equations = "y[t] = a + eps[t]\nz[t] = b + eta[t]"
@@ -114,6 +115,7 @@ def test_what_cannot_be_estimated_gets_no_sd():
     assert (product.estimate, product.sd) == pytest.approx((y.mean(), 40**-0.5), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_twin_is_reported_however_small_the_noise():
     model = estimable.load(ROOT / "tests/models/oral_flip_flop.toml").with_values({"sigma": 0.02})
     structure = model.structure
@@ -144,6 +146,7 @@ def test_an_autoregression_matches_least_squares():
     assert estimates(report)[:2] == pytest.approx(oracle.params, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_collinear_trend_is_found_from_zeros():
     year = np.arange(1980.0, 2020)
     y = 0.01 * (year - 1990) ** 2 + np.random.default_rng(3).normal(size=40)
