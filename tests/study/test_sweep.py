@@ -33,7 +33,7 @@ def test_the_roots_of_an_arma_cancel_on_a_line(tmp_path):
     report = sweep(ARMA, {"phi": values, "theta": "-0.6, 0.3, 0.9"}, T=12, out=tmp_path)
     lost = [p.values for p in report.points if p.horizons[0].verdict != "observable"]
     assert lost == [{"phi": phi, "theta": -phi} for phi in (-0.9, -0.3, 0.6)]
-    assert "only where theta = -phi" in " ".join(str(report).split())
+    assert "all have theta = -phi" in " ".join(str(report).split())
     assert SweepReport.load(tmp_path).result == report.result
     assert xarray.load_dataset(tmp_path / "report.nc").equals(report.to_xarray())
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 2

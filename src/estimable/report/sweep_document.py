@@ -59,9 +59,9 @@ def _answer(sweep: Sweep) -> Answer:
         )
     shown = next(o for o in reversed(OUTCOMES[:-1]) if counts[o])
     share = f"{counts[shown]} of " if counts[shown] < valid else "all " * (valid > 1)
-    said = [f"The horizon is T = {sweep.T[-1]}."]
+    said = [sentence(sweep.points[0].horizons[-1].reason)] if len(sweep.points) == 1 else []
     if others := [f"{o} at {counts[o]}" for o in OUTCOMES[:-1] if counts[o] and o != shown]:
-        said = [f"At T = {sweep.T[-1]} it is {listing(others)}."]
+        said = [f"It is {listing(others)}."]
     if lost := [
         n for n in reading.names(sweep) if any(reading.is_lost(p, n) for p in sweep.points)
     ]:
@@ -69,8 +69,10 @@ def _answer(sweep: Sweep) -> Answer:
     if counts[shown] < valid:
         said += _pattern([point for point in sweep.points if outcome(point) == shown], sweep, shown)
     tones: dict[str, Tone] = {"observable": "good", "not observable": "bad"}
-    label = f"{shown} at {share}{_count(valid)}"
-    return Answer(label, " ".join(said), tones.get(shown, "caution"))
+    label = f"{shown} at {share}{_count(valid)} (T = {sweep.T[-1]})"
+    return Answer(
+        label, " ".join(said) or "The points differ only in precision.", tones.get(shown, "caution")
+    )
 
 
 def _pattern(points: Sequence[Point], sweep: Sweep, verdict: str) -> Iterator[str]:
@@ -89,7 +91,7 @@ def _pattern(points: Sequence[Point], sweep: Sweep, verdict: str) -> Iterator[st
         if len(points) > 2 and all(p.values[second] == sign * p.values[first] for p in points)
     ]
     if rules:
-        yield f"Among these points, it is {verdict} only where {listing(rules)}."
+        yield f"The points that are {verdict} all have {listing(rules)}."
 
 
 def _horizons(sweep: Sweep) -> Iterator[Table]:

@@ -164,8 +164,8 @@ def _by_bounds(sizes: Sizes, targets: Mapping[str, Target]) -> _Answer:
     quantity = quantities(sizes.diagnoses[size].horizon)[name]
     sd, error = quantity.crlb_sd or 0, quantity.crlb_sd_error or 0
     reason = (
-        f"At that size the Cramér-Rao sd of {name} is {number(sd)}, for a target of {number(wanted)}. "
-        "No fits were run, and a real estimator may need more."
+        f"At that size the Cramér-Rao sd of {name} is {number(sd)}, for a target of "
+        f"{number(wanted)}. No fits were run, and a real estimator may need more."
     )
     return _Answer(size, reason, size_range(sizes, name, size, sd / wanted, error / wanted))
 
@@ -179,8 +179,9 @@ def _by_fits(sizes: Sizes, targets: Mapping[str, Target], fits: Confirmation) ->
         return _Answer(None, f"Even at {sizes.label(shown)}, most fits find no estimate of {name}.")
     said = f"give {name} an RMSE of {number(rmse)}, for a target of {number(targets[name].rmse)}."
     if size:
-        possible = size_range(sizes, name, size, ratio, margin)
-        return _Answer(size, f"At that size, design fits {said}", possible)
+        low, high = size_range(sizes, name, size, ratio, margin)
+        low = max(low, fits.last_clear_miss(below=size) + 1)
+        return _Answer(size, f"At that size, design fits {said}", (low, high))
     said = f"At {sizes.label(shown)} design fits {said}"
     if shown == sizes.largest:
         return _Answer(None, out_of_data(sizes, said)["reason"])

@@ -105,5 +105,5 @@ def _study_point(
         report = check(moved, steps, **settings.model_dump(), executor=_InPlace())
     except ModelError as error:
         return Point(values=values, problem=error.cause)
-    undrawn = {"profiles": {}, "surface": None}
+    undrawn: dict[str, Any] = {"profiles": {}, "surface": None}
     return Point(values=values, horizons=[each.model_copy(update=undrawn) for each in report])

@@ -49,6 +49,14 @@ class Confirmation:
             ratios[name] = (rmse / target.rmse, 2 * error / target.rmse)
         return ratios
 
+    def last_clear_miss(self, below: int) -> int:
+        misses = (
+            size
+            for size in self.figures
+            if size < below and any(rmse - error > 1 for rmse, error in self.ratios(size).values())
+        )
+        return max(misses, default=0)
+
     def _measure(self, size: int) -> Excess:
         horizon = self._sizes.horizon(size)
         if horizon and all(quantities(horizon)[name].observable for name in self._targets):
