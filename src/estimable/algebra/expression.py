@@ -6,6 +6,7 @@ constructors fold constants, zeros and ones: a matrix of expressions is sparse f
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -114,7 +115,10 @@ def _node(op: str, args: tuple[Expr, ...] = (), value: Hashable = None) -> Expr:
 
 
 def number(value: Operand) -> Expr:
-    return value if isinstance(value, Expr) else _node("number", value=float(value) + 0.0)
+    if isinstance(value, Expr):
+        return value
+    # One NaN object, since no NaN equals another; and one zero.
+    return _node("number", value=math.nan if math.isnan(value) else float(value) + 0.0)
 
 
 def symbol(name: str, index: Hashable = None) -> Expr:
@@ -124,7 +128,13 @@ def symbol(name: str, index: Hashable = None) -> Expr:
 
 def component(block: Block, args: Iterable[Operand], key: Hashable) -> Expr:
     """One output of a block."""
-    return _node("component", (_node("block", tuple(map(number, args)), block),), key)
+    return components(block, args)(key)
+
+
+def components(block: Block, args: Iterable[Operand]) -> Callable[[Hashable], Expr]:
+    """The outputs of a block, by key."""
+    node = _node("block", tuple(map(number, args)), block)
+    return lambda key: _node("component", (node,), key)
 
 
 ZERO, ONE, TWO = number(0), number(1), number(2)

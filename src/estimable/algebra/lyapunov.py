@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from estimable.algebra.backend import Backend
-from estimable.algebra.expression import Expr, absolute, component, sqrt, total
+from estimable.algebra.expression import Expr, absolute, components, sqrt, total
 from estimable.algebra.special import only_if
 
 Matrix = Sequence[Sequence[Expr]]
@@ -34,11 +34,11 @@ def stationary_draw(
         slope = only_if(absolute(transition[0][0]) < 1, transition[0][0])
         spread = loading[0][0] if len(loading[0]) == 1 else sqrt(variance[0][0])
         return [shift[0] / (1 - slope) + spread / sqrt((1 - slope) * (1 + slope)) * noise[0]]
-    block, states = _Lyapunov(len(shift)), range(len(shift))
-    args = [entry for row in (*transition, *variance) for entry in row]
+    states = range(len(shift))
+    output = components(_Lyapunov(len(shift)), [e for row in (*transition, *variance) for e in row])
     return [
-        total(component(block, args, ("gain", i, j)) * shift[j] for j in states)
-        + total(component(block, args, ("factor", i, j)) * noise[j] for j in states[: i + 1])
+        total(output(("gain", i, j)) * shift[j] for j in states)
+        + total(output(("factor", i, j)) * noise[j] for j in states[: i + 1])
         for i in states
     ]
 

@@ -1,14 +1,15 @@
 """The data sets and likelihoods on which a verdict rests. No option of a study changes them."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from estimable.algebra.expression import symbol
 from estimable.diagnosis.fingerprint import Fingerprint
-from estimable.inference.data import Data
+from estimable.inference.data import Data, Floats
 from estimable.inference.engine import Engine
 from estimable.inference.grid import Grid
 from estimable.inference.method import Likelihood, Method
@@ -82,29 +83,22 @@ class Bench:
             self.steps if varies else min(self.steps, 30 + 3 * self.size + len(structure.initial))
         )
 
-    @cached_property
-    def _grid_errors(self) -> list[tuple[Method, Method, float]]:
-        """Each grid with the next, and their largest gap, until that is negligible."""
-        grids = self.engine.grids()
-        if not grids:
-            return []
-        steps = min(self.steps, 100)
-        data = self.data(self.count_for(grids[0], 300, 3, steps), steps)
-        theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
-        terms = (Likelihood(grid, data, compiled=False).terms(theta, which) for grid in grids)
-        errors = []
-        for (grid, finer), (coarse, fine) in zip(pairwise(grids), pairwise(terms), strict=True):
-            with np.errstate(invalid="ignore"):
-                errors.append((grid, finer, float(np.abs(coarse - fine).max())))
-            if errors[-1][2] < 1e-6:
-                break
-        return errors
-
     def grid_within(self, error: float) -> tuple[Method, Method] | None:
-        """The coarsest grid whose log density of a step is so accurate, and the next one."""
-        return next(((grid, finer) for grid, finer, gap in self._grid_errors if gap < error), None)
+        """The coarsest grid whose log density of a step has this RMS error, and the next one."""
+        for grid, finer in pairwise(self.engine.grids()):
+            with np.errstate(invalid="ignore"):
+                if np.mean((self._grid_terms(grid) - self._grid_terms(finer)) ** 2) < error**2:
+                    return grid, finer
+        return None
 
-    def moved(self, values: np.ndarray) -> "Bench":
+    @cached_property
+    def _grid_terms(self) -> Callable[[Method], Floats]:
+        steps = min(self.steps, 60)
+        data = self.data(self.count_for(self.engine.grids()[0], 200, 3, steps), steps)
+        theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
+        return cache(lambda grid: Likelihood(grid, data, compiled=False).terms(theta, which))
+
+    def moved(self, values: Floats) -> "Bench":
         """The same model at other true values."""
         parameters = {
             name: replace(parameter, value=float(value))

@@ -8,14 +8,15 @@ agree with it elsewhere.
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-
 from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fingerprint import Fingerprint, Unsure
 from estimable.diagnosis.spectrum import Spectrum, find_spectrum, measure
 from estimable.diagnosis.walk import Walks, walk
-from estimable.inference.data import Floats
+from estimable.inference.data import Flags, Floats
+from estimable.inference.method import Method
 
+# Errors of a grid filter's step: from enough to see a slope, to enough to trust a ridge or twin.
+GRID_ERRORS = (0.01, 1e-4, 3e-7)
 VISIBLE = 3.5  # times its error: a slope that counts, once no ridge explains it
 
 
@@ -38,8 +39,8 @@ class Evidence:
 
 def gather(bench: Bench) -> Evidence:
     engine = bench.engine
-    if grids := bench.grid_within(1e-6):
-        return _investigate(bench.fingerprint(*grids))
+    if bench.grid_within(GRID_ERRORS[0]):
+        return _by_grids(bench)
     if engine.is_exact:
         return _investigate(bench.fingerprint(engine.main))
     evidence = _investigate(bench.fingerprint(engine.main))
@@ -53,7 +54,25 @@ def gather(bench: Bench) -> Evidence:
     return _investigate(bench.fingerprint(*pair))
 
 
-def equal_under(check: Fingerprint, points: Floats) -> np.ndarray:
+def _by_grids(bench: Bench) -> Evidence:
+    """Refine only while some slope is lost in the grid's error."""
+    tried = None
+    for error in GRID_ERRORS:
+        grids = bench.grid_within(error) or finest_grids(bench)
+        if grids != tried:
+            tried, fingerprint = grids, bench.fingerprint(*grids)
+            spectrum = find_spectrum(fingerprint)
+        if spectrum.solid == bench.size:
+            break
+    return Evidence(fingerprint, spectrum, walk(fingerprint, spectrum))
+
+
+def finest_grids(bench: Bench) -> tuple[Method, Method]:
+    grids = bench.engine.grids()
+    return bench.grid_within(GRID_ERRORS[-1]) or (grids[-2], grids[-1])
+
+
+def equal_under(check: Fingerprint, points: Floats) -> Flags:
     return check.gaps(points) <= check.tolerances(points)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimable.diagnosis.bench import Bench
+from estimable.inference.correction import corrected
 from estimable.inference.data import Data, Floats
 from estimable.inference.engine import Engine
 from estimable.inference.grid import Grid
@@ -14,7 +15,8 @@ from estimable.inference.posterior import Posterior
 from estimable.inference.space import Space, Stretched
 
 # How far an approximate likelihood may move an estimate, in its standard deviations.
-ACCURATE = 0.06
+ACCURATE = 0.05
+CORRECTABLE = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Fitting:
     fixed: tuple[str, ...] = ()
     twins: tuple[Twin, ...] = ()
     error: float = 0.0  # of the likelihood, in standard deviations of an estimate
+    refiner: str | None = None  # a costly likelihood that corrects `method`
     state_method: str | None = None  # a more exact smoother than `method`, if there is one
 
     def posterior(self, engine: Engine, data: Data, compiled: bool = True) -> Posterior:
@@ -33,6 +36,17 @@ class Fitting:
         likelihood = Likelihood(method, data, compiled, tolerance=1e-7)
         step = 0.05 if isinstance(method, Grid) else 2e-3 if engine.is_exact else 0.01
         return Posterior(likelihood, Space(data.structure, self.fixed), self.root, step)
+
+    @property
+    def label(self) -> str:
+        return f"{self.method}, corrected by {self.refiner}" if self.refiner else self.method
+
+    def refined(self, engine: Engine, posterior: Posterior) -> Posterior:
+        if not self.refiner:
+            return posterior
+        return corrected(
+            posterior, replace(posterior.likelihood, method=engine.methods()[self.refiner])
+        )
 
     def released(self, space: Space, ridge: Floats) -> "Fitting":
         """With no parameter held and no twin folded, given points on the ridge."""
@@ -52,10 +66,10 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
     fitting = Fitting(engine.main.name, root, fixed)
     if engine.is_exact:
         return fitting
-    if exact := bench.grid_within(1e-3):
+    if exact := bench.grid_within(2e-3):
         reference, grids = exact[0], engine.grids()
         others = grids[: grids.index(reference)]
-        smoother = (bench.grid_within(0.05) or exact)[0]
+        smoother = (bench.grid_within(0.03) or exact)[0]
         if engine.smoother(smoother) is smoother:
             fitting = replace(fitting, state_method=smoother.name)
     else:
@@ -76,8 +90,10 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
         misses = np.nan_to_num(slopes(method) - wanted, nan=1.0)[np.isfinite(wanted)]
         errors[method.name] = float(np.sqrt(np.mean(misses**2))) if misses.size else 0.0
         if errors[method.name] < ACCURATE:
-            return replace(fitting, method=method.name, error=errors[method.name])
-    if exact:
-        return replace(fitting, method=reference.name)
-    best = min(errors, key=errors.__getitem__)
-    return replace(fitting, method=best, error=errors[best])
+            break
+    else:
+        method = reference if exact else engine.methods()[min(errors, key=errors.__getitem__)]
+    fitting = replace(fitting, error=errors.get(method.name, 0.0))
+    if method is not engine.main and errors[engine.main.name] < CORRECTABLE:
+        return replace(fitting, refiner=method.name)
+    return replace(fitting, method=method.name)

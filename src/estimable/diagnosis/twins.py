@@ -113,7 +113,7 @@ def _confirmed(rough: Fingerprint, fine: Fingerprint, points: Floats, known: Flo
 
 
 def folding(fingerprint: Fingerprint, point: Floats) -> Twin:
-    """The linear map that takes a step from the twin to the step from the truth with the same rows."""
+    """The linear map from a step off the twin to the step off the truth with the same rows."""
     steps = np.diag(0.01 * fingerprint.reach)
 
     def slopes(centre: Floats) -> Floats:

@@ -8,10 +8,11 @@ import numpy as np
 
 from estimable.diagnosis import names
 from estimable.diagnosis.bench import Bench
-from estimable.diagnosis.evidence import Evidence, equal_under, gather
+from estimable.diagnosis.evidence import Evidence, equal_under, finest_grids, gather
 from estimable.diagnosis.fingerprint import Unsure
 from estimable.diagnosis.fitting import Fitting, choose_fitting
 from estimable.diagnosis.information import Information, information
+from estimable.diagnosis.match import match
 from estimable.diagnosis.remedies import remedies
 from estimable.diagnosis.ridge import describe_ridge
 from estimable.diagnosis.spectrum import describe
@@ -73,16 +74,14 @@ def _diagnose(bench: Bench) -> Diagnosis:
         reason = f"The data determine {determined} of {_directions(bench.size)}."
     elif not _has_maxima(bench, fitting, fields["notes"]):
         verdict = "not observable"
-        reason = f"At T = {bench.steps} the likelihood has no maximum for any design data set."
+        reason = "The likelihood has no maximum for any design data set."
         for table in ("parameters", "derived", "states"):
-            lost = {"observable": False} | ({} if table == "states" else {"weak": False})
+            figures = {"weak": False, "crlb_sd": None, "crlb_sd_error": None}
+            lost = {"observable": False} | ({} if table == "states" else figures)
             fields[table] = {n: each.model_copy(update=lost) for n, each in fields[table].items()}
     elif len(twins):
         verdict = "locally observable"
-        others = "one other set" if len(twins) == 1 else f"{len(twins)} other sets"
-        reason = (
-            f"The data determine every parameter nearby, but {others} of values fit equally well."
-        )
+        reason = "The data determine every parameter nearby, but distant values fit equally well."
     else:
         verdict = "observable"
         reason = "The data determine every parameter."
@@ -151,18 +150,22 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
 
 
 def _twins(bench: Bench, evidence: Evidence) -> Search:
-    fine = evidence.fingerprint
-    methods = bench.grid_within(0.01) if isinstance(fine.likelihood.method, Grid) else None
-    if methods or bench.engine.is_exact:
-        rough = bench.fingerprint(
-            *methods or [bench.engine.main], rough=True, steps=bench.short_steps
+    used, check = evidence.fingerprint, evidence.check
+    on_grid = isinstance(used.likelihood.method, Grid)
+    methods = (bench.grid_within(0.03) if on_grid else None) or [bench.engine.main]
+    search = find_twins(bench.fingerprint(*methods, rough=True, steps=bench.short_steps), used)
+    if not len(search.points):
+        return search
+    if on_grid:
+        check = bench.fingerprint(*finest_grids(bench), steps=bench.short_steps)
+        search = replace(
+            search, points=match(check, search.points, np.ones(bench.size, bool), 5).points
         )
-        return find_twins(rough, fine)
-    rough = bench.fingerprint(bench.engine.main, rough=True, steps=bench.short_steps)
-    search = find_twins(rough, fine)
-    if evidence.check:
-        return replace(search, points=search.points[equal_under(evidence.check, search.points)])
-    return search
+    return (
+        replace(search, points=search.points[equal_under(check, search.points)])
+        if check
+        else search
+    )
 
 
 def _has_maxima(bench: Bench, fitting: Fitting, notes: list[str]) -> bool:

@@ -20,7 +20,7 @@ from estimable.inference.sampled import Sampled
 from estimable.inference.step import Hidden, inline
 from estimable.model.simulate import true_values
 
-GRID_SIZES = (24, 48, 96, 192, 384, 768)
+GRID_SIZES = (24, 36, 54, 80, 128, 200, 320, 512)
 SAMPLE_SIZES = (32, 128, 512, 2048)
 
 Built = TypeVar("Built")

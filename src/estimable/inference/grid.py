@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimable.algebra.expression import ONE, ZERO, Expr, substitute, total
+from estimable.algebra.expression import ZERO, Expr, substitute, total
 from estimable.inference.density import Density, is_monotone, log_normal, solve
-from estimable.inference.kernel import Context, Kernel, Lanes, Sweep
+from estimable.inference.kernel import Context, Kernel, Lanes, Sweep, work
 from estimable.inference.step import Carry, Step, reached, unknown
 
 NODE, BEFORE, DRAW = (unknown("grid", role) for role in ("node", "before", "draw"))
@@ -83,7 +83,7 @@ class Grid:
         self.name = f"grid filter, {size} nodes"
         self.chain, self.size = chain, size
         self._markov = chain.moving is not ZERO
-        self.width = max(8, 2 ** int(np.log2(2**15 / (size * size if self._markov else size))))
+        self.width = max(8, 2 ** int(np.log2(2**15 / (size * size if self._markov else 4 * size))))
         # Mass below exp(-depth) of the peak is dropped. It too must vanish under refinement.
         self._depth = min(10 + size / 4, COPULA_REACH**2 / 2)
         self._known = Sweep(chain.known, [carry.symbol for carry in chain.known])
@@ -92,7 +92,8 @@ class Grid:
 
     @property
     def cost(self) -> int:
-        return self._terms.size * self.size * (self.size // 2 if self._markov else 2)
+        pairs = 1.5 * self.size**2 * (work([self.chain.moving]) / 3 + 12) * self._markov
+        return int(pairs + 2 * self.size * (work([self.chain.resting]) + 25))
 
     def terms(self, lanes: Lanes) -> Any:
         return self._terms(lanes)
@@ -167,8 +168,8 @@ class Grid:
         """The mass that moves from each old node (first axis) to each new one."""
         xp = context.backend.xp
         pair = {BEFORE: belief.nodes[:, None], NODE: nodes[None]}
-        flows = xp.exp(belief.log_weights[:, None] + context.evaluate([self.chain.moving], pair)[0])
-        return xp.where(flows > 0, flows, 0)  # NaN outside the model's domain
+        logs = belief.log_weights[:, None] + context.evaluate([self.chain.moving], pair)[0]
+        return xp.exp(xp.fmax(logs, -np.inf))  # NaN outside the model's domain
 
     @cached_property
     def _smoother(self) -> Kernel:
@@ -201,7 +202,7 @@ class Grid:
             shapes = [(context.width,)] * (3 * len(states))
             return context.loop(advance, start, shapes, backward=True)[1]
 
-        return Kernel(body, [*self._roots, *states, ONE])
+        return Kernel(body, [*self._roots, *states])
 
 
 def _peak(xp: Any, nodes: Any, weights: Any) -> Any:

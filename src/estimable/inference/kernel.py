@@ -26,7 +26,12 @@ from estimable.stopping import checkpoint
 # 1 asks a kernel for the joint density at the states' mode, 0 for the integral over them.
 JOINT = symbol("joint", ("option",))
 
-BLOCK_COST = 200  # operations for one output of an ODE solve or a root search
+# Any other operation is a transcendental function. A component is an output of an ODE or a root.
+COSTS = {"component": 250, "block": 0, "divide": 2, "sqrt": 3, "Phi": 40, "log_Phi": 100}
+COSTS |= dict.fromkeys(
+    ["add", "subtract", "multiply", "negative", "abs", "min", "max", "where", "less", "less_equal"],
+    1,
+)
 
 Values = Mapping[Expr, Any]
 
@@ -153,16 +158,24 @@ def _is_data(leaf: Expr) -> bool:
     return leaf is STEP or isinstance(index, int | str) or (bool(index) and index[0] == "start")
 
 
+def _is_outside(node: Expr) -> bool:
+    return all(map(_is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
+
+
+def work(roots: Iterable[Expr]) -> int:
+    """What these expressions cost inside the loop, in multiplications."""
+    nodes = walk(roots, into=lambda node: not _is_outside(node))
+    return sum(COSTS.get(node.op, 12) for node in nodes if node.args and not _is_outside(node))
+
+
 class Kernel:
     """`body(context, *extras)`, which may use any of the expressions in `roots`."""
 
     def __init__(self, body: Callable[..., Any], roots: Iterable[Expr]) -> None:
-        def is_outside(node: Expr) -> bool:
-            return all(map(_is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
-
-        nodes = list(walk(roots, into=lambda node: not is_outside(node)))
-        outside = [node for node in nodes if node.symbols and is_outside(node)]
-        self.size = len(nodes) + BLOCK_COST * sum(node.op == "component" for node in nodes)
+        roots = list(roots)
+        nodes = walk(roots, into=lambda node: not _is_outside(node))
+        outside = [node for node in nodes if node.symbols and _is_outside(node)]
+        self.size = work(roots)
         self._coefficients = Program(n for n in outside if all(map(_is_coefficient, n.symbols)))
         self._features = [node for node in outside if all(map(_is_data, node.symbols))]
         self._outside, self._body = outside, body
@@ -193,7 +206,7 @@ class Kernel:
             with self._lock:  # so that two threads never compile the same code
                 if shapes not in self._compiled:
                     run = jax.jit(lambda *args: self._run(jax_backend(), capacity, width, *args))
-                    self._compiled[shapes] = run.lower(*args).compile(_compiler_options())
+                    self._compiled[shapes] = run.lower(*args).compile()
             return self._compiled[shapes](*args)
 
     def _run(
@@ -221,7 +234,3 @@ def _gather(column: Floats, lanes: Lanes) -> Floats:
     else:
         np.take(column, lanes.index, axis=1, out=gathered[: len(column)], mode="clip")
     return gathered
-
-
-def _compiler_options() -> dict[str, Any]:
-    return {}

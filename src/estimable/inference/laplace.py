@@ -18,7 +18,8 @@ from estimable.inference.kernel import JOINT, Context, Kernel, Lanes, Sweep
 from estimable.inference.riccati import Law, backward_stage, control_moves, stored_laws
 from estimable.inference.step import Carry
 
-MAX_ITERATIONS = 50
+MAX_ITERATIONS = 40
+ROUGH = 1e-4  # from this tolerance up, a value need only be good to about 0.01
 LENGTH, COST, DECREMENT, LOG_DETERMINANT = matrix.vector_of("newton", 4)
 
 
@@ -59,8 +60,11 @@ class Laplace:
         self._backward = Sweep(
             [Carry(symbol, ZERO, update) for symbol, update in zip(symbols, updates, strict=True)],
             _entries(step.laws),
-            [DECREMENT + start.decrement, LOG_DETERMINANT + start.log_determinant]
-            + _entries(start.laws),
+            [
+                DECREMENT + start.decrement,
+                LOG_DETERMINANT + start.log_determinant,
+                *_entries(start.laws),
+            ],
             backward=True,
         )
         self.laws, self.start_laws = stored_laws("law", step.laws), stored_laws("first", start.laws)
@@ -117,7 +121,8 @@ class Laplace:
         )
 
     def _find_mode(self, context: Context) -> Mode:
-        xp, tolerance = context.backend.xp, context.backend.tolerance
+        xp, rough = context.backend.xp, context.backend.tolerance >= ROUGH
+        tolerance = xp.where(rough, 0.03, context.backend.tolerance)
         known = context.sweep(self._known)[0] if self._known.outputs else []
         guess = context.sweep(self._guess)[0]
         path, first = guess[: len(self._path)], [column[0] for column in guess[len(self._path) :]]
@@ -139,7 +144,9 @@ class Laplace:
             count = context.steps * len(self.density.controls) + len(self.density.start_controls)
             volume = 0.5 * (count * LOG_2PI - log_determinant)
             value += xp.where(context.fixed[JOINT], 0 * volume, volume)
-            value = xp.where(decrement < 1e-2, value, np.nan)  # a kink may stop it just short
+            value = xp.where(
+                decrement < xp.where(rough, 2, 0.01), value, np.nan
+            )  # a kink stops it short
             value = xp.where(search.finished, search.value, value)
             finished |= search.finished
 
@@ -169,11 +176,13 @@ class Laplace:
 
         far = lanes + np.inf
         start = _Search(0, lanes > 0, far, far, far, lanes + 1, path, first, laws, start_laws)
-        end = context.backend.while_loop(
-            lambda search: (search.iteration < MAX_ITERATIONS) & ~search.finished.all(),
-            iterate,
-            start,
-        )
+
+        def goes_on(search: _Search) -> Any:
+            # In a rough sum over many nodes, a few far ones are not worth the whole batch's time.
+            waiting = xp.where(rough & (search.iteration > 4), 0.02 * context.width, 0)
+            return (search.iteration < MAX_ITERATIONS) & ((~search.finished).sum() > waiting)
+
+        end = context.backend.while_loop(goes_on, iterate, start)
         return Mode(end.value, known + end.path + end.laws, end.first + end.start_laws)
 
     @cached_property

@@ -49,7 +49,8 @@ class Likelihood:
     @classmethod
     def quickest(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
         """For a few hundred calls, which on a small model end before a compilation would."""
-        return cls(method, data, method.cost * data.steps > 6000, tolerance)
+        slow = method.cost * data.steps > 6000 or (data.structure.continuous and method.cost > 200)
+        return cls(method, data, slow, tolerance)
 
     def __call__(self, theta: Floats, which: Indices) -> Floats:
         """NaN where the model is not defined or an inner solver fails."""
@@ -78,19 +79,29 @@ class Likelihood:
         return np.asarray(self.method.terms(lanes))[: self.data.steps]
 
     def _map(self, run: Callable[[Lanes], Floats], theta: Floats, which: Indices) -> Floats:
-        """Work in chunks that fit the cache. Compiled code takes one width, so pad the last."""
+        """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
         index = self.data.lanes(which)
-        longest = max(self.data.steps, self.data.longest)
-        width = self.method.width * (1 if self.compiled else 4)
-        while width > 8 and width * longest > 2**19:
-            width //= 2
-        parts = []
-        for start in range(0, len(index), width):
+        wide, narrow = self._widths()
+        parts, start = [], 0
+        while start < len(index):
+            width = wide if len(index) - start > wide // 2 else narrow
             part = np.arange(start, min(start + width, len(index)))
-            padded = np.resize(part, width) if self.compiled else part
+            padded = (
+                np.minimum(np.arange(start, start + width), part[-1]) if self.compiled else part
+            )
             values = theta[padded // self.data.structure.series]
             lanes = Lanes(
                 self.data, values, index[padded], self.compiled, self.tolerance, self.joint
             )
             parts.append(run(lanes)[..., : len(part)])
+            start += width
         return np.concatenate(parts, axis=-1)
+
+    def _widths(self) -> tuple[int, int]:
+        """The usual width, and one for remainders where padding would cost more than compiling."""
+        longest = max(self.data.steps, self.data.longest)
+        wide = self.method.width * (1 if self.compiled else 4)
+        while wide > 8 and wide * longest > 2**20:
+            wide //= 2
+        costly = self.compiled and wide * self.data.steps * self.method.cost > 1.5e7
+        return wide, max(wide // 8, 8) if costly else wide

@@ -48,6 +48,7 @@ def maximise(
         np.zeros(count, dtype=bool),
     )
     radius, idle = np.full(count, 4.0 + np.sqrt(size)), np.zeros(count, dtype=int)
+    volume = np.linalg.slogdet(climb.basis)[1]
     active = everyone[np.isfinite(climb.value) & (size > 0)]
     with np.errstate(all="ignore"):
         for _ in range(iterations):
@@ -67,7 +68,9 @@ def maximise(
             done |= curved & ~gained & (length < 0.05) & (idle[active] > 1)
             climb.converged[active] = done
             climb.stalled[active] = ~done & (idle[active] >= 4)
-            active = active[~done & (idle[active] < 4)]
+            # A peak that narrows without end is a pole, as when a variance goes to zero.
+            collapsed = np.linalg.slogdet(climb.basis[active])[1] < volume[active] - np.log(1e9)
+            active = active[~done & ~collapsed & (idle[active] < 4)]
     return climb
 
 

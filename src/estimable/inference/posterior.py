@@ -6,6 +6,7 @@ import numpy as np
 
 from estimable.inference.data import Floats, Indices
 from estimable.inference.method import Likelihood
+from estimable.inference.newton import Objective
 from estimable.inference.space import Space
 
 
@@ -18,8 +19,10 @@ class Posterior:
     root: Floats  # root @ root.T is roughly the covariance of an estimate
     step: float = 1e-3  # for differences, in standard deviations; larger where values are noisy
     with_prior: bool = True
+    correction: Objective | None = None  # added to an approximate likelihood
 
     def __call__(self, values: Floats, which: Indices) -> Floats:
         with np.errstate(invalid="ignore"):
             prior = self.space.log_prior(values) if self.with_prior else 0.0
-            return self.likelihood(self.space.complete(values), which) + prior
+            correction = self.correction(values, which) if self.correction else 0.0
+            return self.likelihood(self.space.complete(values), which) + correction + prior

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.typing import NDArray
 
+from estimable.inference.centre import find_centres, stretched_density
 from estimable.inference.data import Flags, Floats, Indices
-from estimable.inference.newton import Objective, at_offsets, maximise
+from estimable.inference.newton import Objective, at_offsets
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Stretched
 from estimable.points.design import design
@@ -46,18 +47,8 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
     space, chart = posterior.space, Stretched(posterior.space)
     count, size = len(which), len(space.truth)
 
-    def density(u: Floats, rows: Indices) -> Floats:
-        values = chart.outward(u)
-        result = posterior(values, which[rows])
-        if space.bounded.any():
-            result += np.log(np.abs(chart.slopes(u).prod(axis=1)))
-        if space.structure.constraints:
-            result[~space.allows(values)] = -np.inf
-        return np.where(result < np.inf, result, -np.inf)
-
+    density, climb = stretched_density(posterior, which), find_centres(posterior, which)
     with np.errstate(all="ignore"):
-        start, basis = np.tile(chart.origin, (count, 1)), chart.basis(posterior.root, widest=1.0)
-        climb = maximise(density, start, basis, max(posterior.step, 0.05), 0.03, iterations=20)
         proposal = _Proposal(climb.point, climb.basis)
         alive = np.flatnonzero(climb.converged | climb.stalled)
         _adapt(density, proposal, alive, most_nodes)

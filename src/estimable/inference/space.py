@@ -61,7 +61,7 @@ class Space:
         return table
 
     def gradients(self, roots: Iterable[Expr], theta: Floats | None = None) -> Floats:
-        """Of such functions, in every parameter: (..., functions, parameters). At the truth by default."""
+        """Of such functions: (..., functions, all parameters). At the truth by default."""
         theta = true_values(self.structure) if theta is None else theta
         rows = jacobian(list(roots), [symbol(name) for name in self.structure.parameters])
         entries = self.evaluate([entry for row in rows for entry in row], theta)

@@ -41,7 +41,7 @@ def stationary_start(
 
 def _noise_of(lag: Expr) -> Expr:
     name, steps = lag.value
-    return symbol(f"stationary {name}[{1 - steps}]")
+    return symbol(f"stationary {name}", ("start", steps))
 
 
 def _symbols(roots: Iterable[Expr]) -> list[Expr]:

@@ -8,6 +8,7 @@ from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.engine import Engine
+from estimable.inference.laplace import ROUGH
 from estimable.inference.maxima import find_maxima, paper_checks
 from estimable.inference.method import Likelihood
 from estimable.inference.posterior import Posterior
@@ -53,10 +54,12 @@ def run_estimator(job: Job, method: str, points: Floats) -> Fits:
     """`method` is "joint", "likelihood", "quadrature" or "mcmc"."""
     engine, posterior = job.prepare(points)
     which = np.arange(len(points))
-    if method == "quadrature":
-        return _by_quadrature(job, engine, posterior, which)
     if method == "mcmc":
         return _by_mcmc(job, engine, posterior, which)
+    if method != "joint":
+        posterior = job.fitting.refined(engine, posterior)
+    if method == "quadrature":
+        return _by_quadrature(job, engine, posterior, which)
     if method == "joint" and engine.joint:
         joint = replace(posterior.likelihood, method=engine.joint, joint=True)
         posterior = replace(posterior, likelihood=joint, step=min(posterior.step, 0.01))
@@ -87,7 +90,7 @@ def by_maximum(job: Job, engine: Engine, posterior: Posterior, which: Indices) -
 
 
 def _by_quadrature(job: Job, engine: Engine, posterior: Posterior, which: Indices) -> Fits:
-    likelihood, space = replace(posterior.likelihood, tolerance=1e-4), posterior.space
+    likelihood, space = replace(posterior.likelihood, tolerance=ROUGH), posterior.space
     cost = (likelihood.method.cost + 10) * job.steps * space.structure.series + 200
     most_nodes = int(min(QUADRATURE_BUDGET / (5 * len(space.truth) * cost), 256))
     result = marginal_modes(replace(posterior, likelihood=likelihood), which, most_nodes)

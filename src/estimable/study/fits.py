@@ -106,7 +106,7 @@ def _collect(
 ) -> tuple[Horizon, Arrays]:
     data, states = (np.concatenate(part) for part in zip(*take("data"), strict=True))
     arrays, estimators = Arrays(data, states, points[:, :2].copy()), {}
-    labels = {"joint": "Newton", "likelihood": plan.job.fitting.method}
+    labels = {"joint": "Newton", "likelihood": plan.job.fitting.label}
     for name in plan.job.settings.estimators:
         if name in plan.skipped:
             estimators[name] = Estimator(method="skipped", skipped=plan.skipped[name])

@@ -40,7 +40,7 @@ def fit_representative(
     likelihood = posterior.likelihood
     quickest = Likelihood.quickest(likelihood.method, likelihood.data, likelihood.tolerance)
     posterior = replace(posterior, likelihood=quickest)
-    fit = by_maximum(job, replace(engine, states=()), posterior, ONLY)
+    fit = by_maximum(job, replace(engine, states=()), job.fitting.refined(engine, posterior), ONLY)
     found = bool(is_found(fit.outcome)[0])
     shown = found & np.array([q.observable is not False for q in horizon.parameters.values()])
     estimate = np.where(shown, fit.values[0], np.nan)

@@ -1,0 +1,98 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from known import MODELS
+
+import estimable
+
+SLIDES = MODELS / "paper_state_space.toml"
+
+
+def command(*arguments, cache=None):
+    environment = os.environ | ({"ESTIMABLE_CACHE_DIR": str(cache)} if cache else {})
+    line = [sys.executable, "-m", "estimable", *map(str, arguments)]
+    return subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
+    )
+
+
+def finish(process):
+    out, errors = process.communicate(timeout=300)
+    return process.returncode, out, errors
+
+
+def figures(process):
+    status, out, errors = finish(process)
+    assert (status, errors) == (0, "")
+    return json.loads(out, parse_constant=pytest.fail)["horizons"]
+
+
+def test_the_figures_survive_a_shared_a_warm_and_a_broken_cache(tmp_path):
+    study = ("check", SLIDES, "-T", "6", "-K", "64", "--json")
+    together = [command(*study, cache=tmp_path / "cache") for _ in range(2)]
+    first, second = map(figures, together)
+    assert first == second == figures(command(*study, cache=tmp_path / "cache"))
+    entries = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert entries
+    for path in entries:
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert figures(command(*study, cache=tmp_path / "cache")) == first
+    (tmp_path / "file").touch()
+    assert figures(command(*study, cache=tmp_path / "file" / "cache")) == first
+
+
+def test_text_leads_with_the_answer_and_require_sets_the_status():
+    ridge = ("check", MODELS / "paper_sum_ridge.toml", "-T", "5", "--quick")
+    status, out, errors = finish(command(*ridge))
+    assert (status, errors) == (0, "")
+    assert out.splitlines()[1].startswith("NOT OBSERVABLE")
+    assert "a + b" in out
+    assert max(map(len, out.splitlines())) <= 80
+    assert finish(command(*ridge, "--require", "observable"))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere.toml"], "nowhere.toml"),
+        ([SLIDES, "--set", "a=2"], "bound"),
+        ([SLIDES, "--set", "x00=2"], "x0"),
+        ([SLIDES, "-T", "0"], "T must be"),
+        ([SLIDES, "-T", "four"], "whole numbers"),
+        ([SLIDES, "-T", "1000000000"], "limit"),
+        ([SLIDES, "-K", "1000000000"], "limit"),
+        ([SLIDES, "--estimators", "jiont"], "joint"),
+        ([SLIDES, "--paper", "-T", "20", "-K", "50"], "K >= 2d"),
+        ([MODELS / "emax_hill.toml", "-T", "49"], "dose"),
+    ],
+)
+def test_bad_input_gets_status_2_and_one_message(arguments, message):
+    status, out, errors = finish(command("check", *arguments))
+    assert (status, out) == (2, "")
+    assert message in errors
+    assert "Traceback" not in errors
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+def test_an_interrupt_stops_the_fits_and_writes_nothing(tmp_path):
+    process = command("check", SLIDES, "-T", "200", "-K", "20000", "--out", tmp_path / "out")
+    assert process.stdout.readline()  # the verdict, which comes before the fits
+    process.send_signal(signal.SIGINT)
+    status, _, errors = finish(process)
+    assert (status, errors) == (130, "estimable: interrupted\n")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["points.npy", "points.csv"])
+def test_design_writes_the_points(tmp_path, name):
+    path = tmp_path / name
+    assert (
+        finish(command("design", "-d", "3", "-K", "21", "--design", "lcd", "--out", path))[0] == 0
+    )
+    written = np.load(path) if name.endswith("npy") else np.loadtxt(path, delimiter=",")
+    np.testing.assert_array_equal(written, estimable.design(3, 21, "lcd"))
