@@ -103,7 +103,7 @@ def add_fits(parser: argparse.ArgumentParser, count: int | None = 2000) -> None:
     )
     parser.add_argument(
         "--estimators",
-        help="any of joint,likelihood,marginal (default: likelihood if the model is static, else all)",
+        help="any of joint,likelihood,marginal (default: all; likelihood for a static model)",
     )
     parser.add_argument(
         "--marginal",
