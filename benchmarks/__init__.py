@@ -1,0 +1,1 @@
+"""Speed and memory of estimable, alone and beside its peers. Run `python -m benchmarks --help`."""

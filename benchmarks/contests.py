@@ -1,0 +1,115 @@
+"""The work on which we are compared, with the floor and the goal for each ratio."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks import agreement
+from benchmarks.agreement import Agreement
+from benchmarks.arena import Arena, Rival, Sample, succeeded
+from benchmarks.known import SLIDES, SLIDES_EXACT, model_file
+from benchmarks.markdown import duration, figure
+from estimable.inference.mcmc.convergence import rhat_and_ess
+
+
+@dataclass(frozen=True)
+class Contest:
+    work: str
+    floor: int
+    goal: int
+    seconds: float
+    peak: int
+    parts: list[list[Rival]]  # each part of the work goes to its own fastest peer
+    agreement: Agreement | None = None  # of our side with known figures
+
+
+def slides(arena: Arena) -> Iterator[Contest]:
+    """The peers only sample: they are spared the joint and likelihood estimators."""
+    K, cache = arena.options.K, arena.runner.empty_folder()
+    command = ["check", model_file(SLIDES), "-T", ",".join(SLIDES_EXACT), "-K", K, "--json"]
+    cold, warm = (succeeded(arena.runner.command(*command, cache=cache)) for _ in range(2))
+    parts = [_slides_samplers(arena, int(T), [K])[1] for T in SLIDES_EXACT]
+    for label, run, floor, goal in [("empty", cold, 50, 100), ("warm", warm, 200, 500)]:
+        work, exact = f"Slides' study, {label} cache", agreement.with_exact(json.loads(run.value))
+        yield Contest(work, floor, goal, run.seconds, run.peak, parts, exact)
+
+
+def mcmc(arena: Arena) -> Iterator[Contest]:
+    """A peer's time is stretched to the smallest bulk ESS that we reach, a data set on average."""
+    sample, rivals = _slides_samplers(arena, 50, _once_warm(arena), marginal="mcmc")
+    ours = np.nan_to_num(sample.estimates.diagnostics["ess"])
+
+    def for_our_ess(rival: Rival) -> Rival:
+        ess = np.mean(
+            [rhat_and_ess(each.transpose(2, 0, 1).copy())[1].min() for each in rival.values]
+        )
+        basis = f"{rival.basis}; {figure(ess * len(ours) / rival.seconds)} ESS/s on all cores"
+        return replace(rival, seconds=rival.seconds * ours.mean() / ess, basis=basis)
+
+    work = f"MCMC to the same ESS, T = 50 (ours {figure(ours.sum() / sample.seconds)} ESS/s)"
+    yield _in_process(work, 10, 30, sample, [for_our_ess(rival) for rival in rivals])
+
+
+def volatility(arena: Arena) -> Iterator[Contest]:
+    sample = arena.ours("stoch_vol", 200, 6, _once_warm(arena), estimators="marginal")
+    rivals = arena.rivals(("numpyro", "cmdstan"), "volatility_draws", sample, sample.judge_draws)
+    yield _in_process("Stochastic volatility, marginal modes, T = 200", 30, 200, sample, rivals)
+
+
+def joint(arena: Arena) -> Iterator[Contest]:
+    sample = arena.ours(SLIDES, 50, 200, _thrice_warm(arena), estimators="joint")
+    rivals = arena.rivals(("cmdstan",), "joint_maxima", sample, sample.judge_maxima)
+    yield _in_process("Slides' model, joint maximum, T = 50", 30, 100, sample, rivals)
+
+
+def level(arena: Arena) -> Iterator[Contest]:
+    sample = arena.ours("local_level", 50, 200, _thrice_warm(arena), estimators="likelihood")
+    rivals = arena.rivals(("statsmodels",), "level_maxima", sample, sample.judge_maxima)
+    yield _in_process("Local level, maximum likelihood, T = 50", 30, 100, sample, rivals)
+
+
+def static(arena: Arena) -> Iterator[Contest]:
+    counts = _thrice_warm(arena)
+    sample = arena.ours("paper_mean_variance", 20, 2000, counts, estimators="likelihood")
+    rivals = arena.rivals(("scipy",), "static_maxima", sample, sample.judge_maxima)
+    yield _in_process("Static mean and variance, T = 20", 20, 100, sample, rivals)
+
+
+def lcd(arena: Arena) -> Iterator[Contest]:
+    size = {"dimension": 4, "count": 2000}
+    ours, rivals = succeeded(arena.runner.call("ours.lcd_points", **size)), []
+    if run := arena.peer("lcd", "lcd_points", arena.runner.cores, **size):
+        seconds, points = run.value
+        close = agreement.with_reference_distance("its", points)
+        rivals.append(Rival("lcd", seconds, run.peak, close, duration(seconds), points))
+    seconds, points = ours.value
+    close = agreement.with_reference_distance("our", points)
+    yield Contest("LCD points, d = 4, K = 2000", 50, 200, seconds, ours.peak, [rivals], close)
+
+
+def _slides_samplers(
+    arena: Arena, T: int, counts: list[int], **settings: str
+) -> tuple[Sample, list[Rival]]:
+    sample = arena.ours(SLIDES, T, 8, counts, estimators="marginal", **settings)
+    names = "numpyro", "nutpie", "cmdstan"
+    return sample, arena.rivals(names, "slides_draws", sample, sample.judge_draws)
+
+
+def _once_warm(arena: Arena) -> list[int]:
+    """For slow fits, a small study does the compiling."""
+    return [min(arena.options.K, 100), arena.options.K]
+
+
+def _thrice_warm(arena: Arena) -> list[int]:
+    return [arena.options.K] * 4
+
+
+def _in_process(work: str, floor: int, goal: int, sample: Sample, rivals: list[Rival]) -> Contest:
+    return Contest(work, floor, goal, sample.seconds, sample.run.peak, [rivals])
+
+
+CONTESTS: dict[str, Callable[[Arena], Iterator[Contest]]] = {
+    each.__name__: each for each in (slides, mcmc, volatility, joint, level, static, lcd)
+}
