@@ -39,6 +39,16 @@ def test_text_fits_eighty_columns_and_cuts_nothing(make):
     assert "\x1b" not in text
 
 
+def test_the_note_names_no_columns_that_were_left_out_for_being_empty():
+    report = records.build(T=[4, 20], estimators=())
+    assert "the columns after it" in prose(report)
+    short, long = report.horizons
+    unbounded = {name: Quantity(truth=1, observable=False) for name in short.parameters}
+    short = short.model_copy(update={"parameters": unbounded})
+    result = report.result.model_copy(update={"horizons": [short, long]})
+    assert "the columns after it" not in prose(Report(result, {}))
+
+
 def test_answer_then_table_then_advice():
     text = str(records.unobservable())
     order = ["NOT OBSERVABLE", "3 of 4", "truth", "What to do", "loading * sd_x", "real data"]

@@ -96,7 +96,7 @@ def compact_table(result: Check, estimators: Sequence[str], shorter: Sequence[Ho
     if error not in table.header:
         return table
     note = "RMSE is the typical error of an estimate" if estimators else CRAMER_RAO
-    note += "; the columns after it give it for less data" * bool(shorter)
+    note += "; the columns after it give it for less data" * (table.header[-1] != error)
     return replace(table, note=f"{note}.")
 
 
