@@ -76,7 +76,7 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
         *others, reference = engine.samplers()[:3]
     data = bench.data(max(2, min(24, 1500 // (bench.steps * bench.structure.series))))
     chart = Stretched(Space(bench.structure, fixed))
-    steps = 0.5 * chart.basis(root, widest=1.0).T
+    steps = 0.5 * chart.basis(root).T
     theta = chart.space.complete(chart.outward(chart.origin + np.vstack([steps, -steps])))
 
     def slopes(method: Method) -> Floats:

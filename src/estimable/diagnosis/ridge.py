@@ -33,7 +33,7 @@ def describe_ridge(bench: Bench, evidence: Evidence) -> tuple[Ridge, list[str]]:
             for tangent in tangents
         ],
         fix=[[names[i] for i in s] for s in smallest_fixes(walks, evidence.fingerprint.scale)],
-        holds_nearby=_holds_nearby(bench, evidence),
+        holds_nearby=flat_nearby(bench, evidence),
         cured_at=cured_at,
         tried_up_to=tried_up_to,
         complete=complete,
@@ -56,7 +56,8 @@ def _solid(bench: Bench, evidence: Evidence, steps: int) -> int | None:
         return None
 
 
-def _holds_nearby(bench: Bench, evidence: Evidence) -> bool | None:
+def flat_nearby(bench: Bench, evidence: Evidence) -> bool | None:
+    """Whether some direction has no slope at generic values near the truth too."""
     fingerprint = evidence.fingerprint
     generic = np.random.default_rng(0).uniform(0.4, 1, bench.size) * (-1) ** np.arange(bench.size)
     for length in (0.3, -0.3, 0.01):

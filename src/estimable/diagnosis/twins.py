@@ -51,6 +51,9 @@ def _from(rough: Fingerprint, centre: Floats, starts: int, screened: int) -> tup
         chosen.append(
             family[np.argsort(gaps)[: min(int(share * starts) + 1, np.isfinite(gaps).sum())]]
         )
+    # A flip or swap is first held while the others follow; left free, it tends to undo itself.
+    followers = np.abs(chosen[1] - centre) < 1e-9 * rough.scale
+    chosen[1] = match(rough, chosen[1], followers, 10, least_gain=0.05).points
     everything = np.ones(len(centre), dtype=bool)
     found = match(rough, np.vstack(chosen), everything, 30, least_gain=0.03, avoid_truth=True)
     # Loose, since the cheap likelihood has an error of its own.

@@ -14,7 +14,7 @@ from estimable.diagnosis.fitting import Fitting, choose_fitting
 from estimable.diagnosis.information import Information, information
 from estimable.diagnosis.match import match
 from estimable.diagnosis.remedies import remedies
-from estimable.diagnosis.ridge import describe_ridge
+from estimable.diagnosis.ridge import describe_ridge, flat_nearby
 from estimable.diagnosis.spectrum import describe
 from estimable.diagnosis.twins import Search, find_twins, folding
 from estimable.inference.data import Data, Floats
@@ -48,6 +48,12 @@ def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
 def _diagnose(bench: Bench) -> Diagnosis:
     evidence = gather(bench)
     walks, chart, engine = evidence.walks, evidence.fingerprint.chart, bench.engine
+    # Singular points are isolated. A slope that is missing all around belongs to a ridge.
+    if len(walks.singular) and not walks.pivots and flat_nearby(bench, evidence) is not False:
+        raise Unsure(
+            "one direction has no measurable slope, here or nearby, yet no ridge could be "
+            "followed along it; if it can be estimated at all, it is extremely weak"
+        )
     parameters = list(bench.structure.parameters)
     many = _many_data_sets(bench, evidence)
     fisher = None if engine.edges else _information(evidence, many)

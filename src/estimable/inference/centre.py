@@ -5,12 +5,12 @@ import numpy as np
 from estimable.inference.data import Floats, Indices
 from estimable.inference.newton import Climb, Objective, maximise
 from estimable.inference.posterior import Posterior
-from estimable.inference.space import Stretched
+from estimable.inference.space import Chart
 
 
-def stretched_density(posterior: Posterior, which: Indices) -> Objective:
-    """The log posterior density of the stretched coordinates; row i is data set `which[i]`."""
-    space, chart = posterior.space, Stretched(posterior.space)
+def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objective:
+    """The log posterior density of the chart's coordinates; row i is data set `which[i]`."""
+    space = posterior.space
 
     def density(u: Floats, rows: Indices) -> Floats:
         values = chart.outward(u)
@@ -25,8 +25,7 @@ def stretched_density(posterior: Posterior, which: Indices) -> Objective:
     return density
 
 
-def find_centres(posterior: Posterior, which: Indices) -> Climb:
+def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
     """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
-    chart = Stretched(posterior.space)
-    start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root, widest=1.0)
-    return maximise(stretched_density(posterior, which), start, basis, 0.15, 0.05, iterations=20)
+    start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
+    return maximise(charted_density(posterior, chart, which), start, basis, 0.15, 0.05, iterations=20)

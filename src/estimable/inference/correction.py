@@ -22,9 +22,9 @@ TRUSTED = 4.0  # beyond so many, the quadratic levels off
 def corrected(posterior: Posterior, exact: Likelihood) -> Posterior:
     space, chart = posterior.space, Stretched(posterior.space)
     everyone = np.arange(exact.data.count)
-    climb = find_centres(posterior, everyone)
+    climb = find_centres(posterior, chart, everyone)
     centre = np.where(climb.converged[:, None], climb.point, chart.origin)
-    basis = np.where(climb.converged[:, None, None], climb.basis, chart.basis(posterior.root, 1.0))
+    basis = np.where(climb.converged[:, None, None], climb.basis, chart.basis(posterior.root))
 
     def error(u: Floats, which: Indices) -> Floats:
         theta = space.complete(chart.outward(u))

@@ -61,7 +61,7 @@ def climb_from(
     def objective(u: Floats, rows: Indices) -> Floats:
         return density(chart.outward(u), which[rows])
 
-    basis = chart.basis(posterior.root, widest=0.5)
+    basis = chart.basis(posterior.root)
     climb = maximise(objective, chart.inward(start), basis, posterior.step, tolerance)
     values = chart.outward(climb.point)
     on_bound, rising = _probe_bounds(density, posterior.space, which, values, climb.value)

@@ -65,7 +65,7 @@ def _landscape(
 ) -> dict[str, Any]:
     space, chart = posterior.space, Stretched(posterior.space)
     names = list(space.structure.parameters)
-    widths = np.linalg.norm(chart.basis(posterior.root, widest=0.7), axis=1)
+    widths = np.linalg.norm(chart.basis(posterior.root), axis=1)
     middle = chart.inward(centre)
 
     def grid(count: int, reach: float = 3) -> Floats:

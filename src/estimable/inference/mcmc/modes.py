@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimable.errors import SettingsError
+from estimable.inference.centre import find_centres
 from estimable.inference.data import Flags, Floats, Indices
 from estimable.inference.engine import Engine
 from estimable.inference.mcmc.chains import CHAINS, Chains, Effort, Run, Sampler
 from estimable.inference.mcmc.convergence import rhat_and_ess
 from estimable.inference.mcmc.kernel_density import kernel_modes
 from estimable.inference.mcmc.target import Form
-from estimable.inference.newton import maximise
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Stretched
 from estimable.inference.states import as_written
@@ -113,7 +113,7 @@ class _Sampling:
         self.form = Form.of(engine.density, posterior.space, data)
         self.size, count = len(self.form.links), len(which)
         self.shape = (len(self.states), data.steps, data.structure.series)
-        self.usual = self.chart.basis(posterior.root, widest=1.0)
+        self.usual = self.chart.basis(posterior.root)
         self.centre, self.basis = self._fit()
         self.modes = SampledModes(
             np.full((count, self.size), np.nan),
@@ -158,20 +158,11 @@ class _Sampling:
 
     def _fit(self) -> tuple[Floats, Floats]:
         """The peak of each marginal posterior nearest the truth, and a root of its covariance."""
-        chart, posterior = self.chart, self.posterior
-
-        def density(u: Floats, rows: Indices) -> Floats:
-            values = chart.outward(u)
-            result = posterior(values, self.which[rows]) + np.log(np.abs(chart.slopes(u))).sum(1)
-            return np.where(posterior.space.allows(values) & (result < np.inf), result, -np.inf)
-
-        start, basis = np.tile(chart.origin, (len(self.which), 1)), self.usual
-        with np.errstate(all="ignore"):
-            climb = maximise(density, start, basis, max(posterior.step, 0.05), 0.03, iterations=20)
+        climb = find_centres(self.posterior, self.chart, self.which)
         peaked = climb.converged
         return (
-            np.where(peaked[:, None], climb.point, start),
-            np.where(peaked[:, None, None], climb.basis, basis),
+            np.where(peaked[:, None], climb.point, self.chart.origin),
+            np.where(peaked[:, None, None], climb.basis, self.usual),
         )
 
     def _width(self, waiting: int) -> int:

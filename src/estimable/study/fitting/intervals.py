@@ -51,7 +51,7 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
     """
     space, chart = posterior.space, Stretched(posterior.space)
     subject, side = np.repeat(wanted, 2), np.tile(SIDES, len(wanted))
-    basis, everyone = chart.basis(posterior.root, widest=1.0), np.arange(len(subject))
+    basis, everyone = chart.basis(posterior.root), np.arange(len(subject))
     root = chart.slopes(chart.origin)[:, None] * basis
     slack_unit = np.linalg.norm(
         space.gradients(c.slack for c in space.structure.constraints)[:, space.free] @ root, axis=1

@@ -196,7 +196,7 @@ def refined(problem: Problem) -> Problem:
     if engine.is_exact:
         return problem
     chart = Stretched(posterior.space)
-    steps = 0.5 * chart.basis(posterior.root, widest=1.0).T
+    steps = 0.5 * chart.basis(posterior.root).T
     theta = posterior.space.complete(chart.outward(chart.origin + np.vstack([steps, -steps])))
 
     def heights(method: Method) -> Floats:
