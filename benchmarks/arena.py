@@ -124,7 +124,3 @@ def succeeded(run: Run) -> Run:
     if run.failure:
         raise RunFailed(run.failure)
     return run
-
-
-def fastest(rivals: list[Rival]) -> Rival:
-    return min(rivals, key=lambda rival: (not rival.agreement.holds, rival.seconds))

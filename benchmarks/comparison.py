@@ -1,8 +1,10 @@
 """Print each contest's ratio against its floor and goal, then what each peer did."""
 
 from argparse import Namespace
+from functools import reduce
+from operator import and_
 
-from benchmarks.arena import Arena, RunFailed, fastest
+from benchmarks.arena import Arena, RunFailed
 from benchmarks.contests import CONTESTS, Contest
 from benchmarks.markdown import against, duration, figure, heading, megabytes, row, table
 from benchmarks.runner import Runner
@@ -16,7 +18,8 @@ Samplers run 4 chains of 1000 + 1000 NUTS draws. A peer's time leaves out its im
 compilation and the step from draws to modes; its peak memory includes its compiler's.
 Our time is the whole command for the slides' study, and elsewhere the fits stage of a repeated
 `check`, which also simulates the data, smooths the states and sums up.
-The fastest peer whose answers agree with ours counts.
+The fastest peer counts, for the slides' study at each T. A ratio counts only if our answers agree
+with the exact ones or, where there are none, with that peer's.
 """
 
 
@@ -48,10 +51,9 @@ def _print_ratio(contest: Contest) -> bool:
         skipped = "skipped", "", "", *(f"{limit}x" for limit in limits)
         row(*ours, *skipped, megabytes(contest.peak), "", contest.agreement or "")
         return not contest.agreement or contest.agreement.holds
-    best = [fastest(rivals) for rivals in contest.parts]
-    checks = [rival.agreement for rival in best]
-    checks += [contest.agreement] if contest.agreement else []
-    holds, seconds = all(each.holds for each in checks), sum(rival.seconds for rival in best)
+    best = [min(rivals, key=lambda rival: rival.seconds) for rivals in contest.parts]
+    answers = contest.agreement or reduce(and_, (rival.agreement for rival in best))
+    holds, seconds = answers.holds, sum(rival.seconds for rival in best)
     ratio = seconds / contest.seconds
     row(
         *ours,
@@ -61,7 +63,7 @@ def _print_ratio(contest: Contest) -> bool:
         *(against(f"{limit}x", holds and ratio >= limit) for limit in limits),
         megabytes(contest.peak),
         megabytes(max(rival.peak for rival in best)),
-        next((each for each in checks if not each.holds), checks[-1]),
+        answers,
     )
     return holds
 

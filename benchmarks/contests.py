@@ -10,7 +10,7 @@ from benchmarks import agreement
 from benchmarks.agreement import Agreement
 from benchmarks.arena import Arena, Rival, Sample, succeeded
 from benchmarks.known import SLIDES, SLIDES_EXACT, model_file
-from benchmarks.markdown import duration, figure
+from benchmarks.markdown import figure
 from estimable.inference.mcmc.convergence import rhat_and_ess
 
 
@@ -22,7 +22,7 @@ class Contest:
     seconds: float
     peak: int
     parts: list[list[Rival]]  # each part of the work goes to its own fastest peer
-    agreement: Agreement | None = None  # of our side with known figures
+    agreement: Agreement | None = None  # with exact figures; where there are none, the peer's
 
 
 def slides(arena: Arena) -> Iterator[Contest]:
@@ -82,8 +82,9 @@ def lcd(arena: Arena) -> Iterator[Contest]:
     ours, rivals = succeeded(arena.runner.call("ours.lcd_points", **size)), []
     if run := arena.peer("lcd", "lcd_points", arena.runner.cores, **size):
         seconds, points = run.value
-        close = agreement.with_reference_distance("its", points)
-        rivals.append(Rival("lcd", seconds, run.peak, close, duration(seconds), points))
+        reached = agreement.with_reference_distance("its", points)
+        basis = "to its own stopping rule" + ("" if reached.holds else ", so a lower bound")
+        rivals.append(Rival("lcd", seconds, run.peak, reached, basis, points))
     seconds, points = ours.value
     close = agreement.with_reference_distance("our", points)
     yield Contest("LCD points, d = 4, K = 2000", 50, 200, seconds, ours.peak, [rivals], close)

@@ -52,7 +52,9 @@ def run(runner: Runner, names: list[str], options: Namespace) -> bool:
             found = {label: each.found for label, each in estimators if not each.skipped}
             row(
                 *start,
-                *map(duration, (study.first, study.stages["verdict"], study.stages["fits"])),
+                duration(study.first),
+                f"{study.horizons[T].verdict}, {duration(study.stages['verdict'])}",
+                duration(study.stages["fits"]),
                 figure(1e6 * study.stages["fits"] / steps),
                 ", ".join(f"{label} {count}" for label, count in found.items()),
                 *map(megabytes, (done.peak, study.size)),
