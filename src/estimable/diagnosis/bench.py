@@ -17,7 +17,7 @@ from estimable.model.simulate import drawn_noise, noise_dimension, true_values
 from estimable.model.structure import STEP, Structure
 from estimable.points.design import design
 
-TOLERANCE = 1e-10
+TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
 
@@ -67,10 +67,12 @@ class Bench:
             rows, least = (100, 2) if rough else (600, 3)
         else:
             rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
+            rows //= 4 if self.structure.continuous and not rough else 1
         count = self.count_for(method, rows, least, steps)
         data = self.data(count, steps, spread_counts=self.engine.is_static)
-        likelihood = Likelihood.quickest(method, data, TOLERANCE)
-        refined = Likelihood.quickest(finer or method, data, TOLERANCE / 100)
+        tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        likelihood = Likelihood.quickest(method, data, tolerance)
+        refined = Likelihood.quickest(finer or method, data, tolerance / 100)
         return Fingerprint(likelihood, refined, self.engine.edges)
 
     @property
@@ -96,7 +98,7 @@ class Bench:
         steps = min(self.steps, 60)
         data = self.data(self.count_for(self.engine.grids()[0], 200, 3, steps), steps)
         theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
-        return cache(lambda grid: Likelihood(grid, data, compiled=False).terms(theta, which))
+        return cache(lambda grid: Likelihood(grid, data, compiled=False).terms(theta, which))  # type: ignore[return-value]
 
     def moved(self, values: Floats) -> "Bench":
         """The same model at other true values."""

@@ -16,7 +16,7 @@ from estimable.inference.data import Flags, Floats
 from estimable.inference.method import Method
 
 # Errors of a grid filter's step: from enough to see a slope, to enough to trust a ridge or twin.
-GRID_ERRORS = (0.01, 1e-4, 3e-7)
+GRID_ERRORS = (0.01, 1e-3, 1e-5, 1e-9)
 VISIBLE = 3.5  # times its error: a slope that counts, once no ridge explains it
 
 
@@ -69,7 +69,7 @@ def _by_grids(bench: Bench) -> Evidence:
 
 def finest_grids(bench: Bench) -> tuple[Method, Method]:
     grids = bench.engine.grids()
-    return bench.grid_within(GRID_ERRORS[-1]) or (grids[-2], grids[-1])
+    return bench.grid_within(3e-7) or (grids[-2], grids[-1])
 
 
 def equal_under(check: Fingerprint, points: Floats) -> Flags:

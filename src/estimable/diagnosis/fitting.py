@@ -17,6 +17,7 @@ from estimable.inference.space import Space, Stretched
 # How far an approximate likelihood may move an estimate, in its standard deviations.
 ACCURATE = 0.05
 CORRECTABLE = 0.4
+SPAN = 1.25  # the error is measured this many standard deviations to either side of the truth
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,14 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
         *others, reference = engine.samplers()[:3]
     data = bench.data(max(2, min(24, 1500 // (bench.steps * bench.structure.series))))
     chart = Stretched(Space(bench.structure, fixed))
-    steps = 0.5 * chart.basis(root).T
+    steps = SPAN * chart.basis(root).T
     theta = chart.space.complete(chart.outward(chart.origin + np.vstack([steps, -steps])))
 
     def slopes(method: Method) -> Floats:
         which = np.tile(np.arange(data.count), len(theta))
         values = Likelihood.quickest(method, data)(np.repeat(theta, data.count, axis=0), which)
         with np.errstate(invalid="ignore"):
-            return np.subtract(*values.reshape(2, len(steps), data.count))
+            return np.subtract(*values.reshape(2, len(steps), data.count)) / (2 * SPAN)
 
     wanted, errors = slopes(reference), {}
     for method in [engine.main, *others]:

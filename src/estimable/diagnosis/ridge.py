@@ -76,7 +76,8 @@ def _longer(bench: Bench, evidence: Evidence) -> tuple[int | None, int | None]:
     structure = bench.structure
     limit = min((column.shape[-1] for column in structure.inputs.values()), default=10**9)
     listed = [step for schedule in structure.times.values() for step in schedule.steps]
-    usual = max(2 * bench.steps, 100) if bench.engine.is_exact else bench.steps + EXTRA_STEPS
+    cheap = bench.engine.is_exact and not structure.continuous
+    usual = max(2 * bench.steps, 100) if cheap else bench.steps + EXTRA_STEPS
     longest = min(max([usual, *listed]), limit)
     if longest <= bench.steps:
         return None, None

@@ -37,7 +37,8 @@ def walk(fingerprint: Fingerprint, spectrum: Spectrum) -> Walks:
     pivots = _pivots(candidates).tolist()
     tangents = np.linalg.solve(candidates[pivots].T, candidates.T)
     tangents *= scale / np.abs(tangents).max(axis=1, keepdims=True)
-    flat, singular, reached = [], [], [np.empty((0, size))]
+    flat: list[int] = []
+    singular, reached = [], [np.empty((0, size))]
     for pivot, tangent in zip(pivots, tangents, strict=True):
         # Parameters of singular directions may have to follow, as b follows a in (a - b)^3.
         held = [*flat, pivot]
@@ -85,6 +86,7 @@ def _sensitivity(spectrum: Spectrum, pivots: list[int]) -> Floats:
 def _follow(fingerprint: Fingerprint, tangent: Floats, pivot: int, held: list[int]) -> Floats:
     """Points on the ridge; none if the likelihood provably changes."""
     free = ~np.isin(np.arange(len(tangent)), held)
+    jumps = False
     for length in LENGTHS:
         starts = fingerprint.origin + length * STOPS[:, None] * tangent
         found = match(fingerprint, starts, free)
@@ -93,15 +95,27 @@ def _follow(fingerprint: Fingerprint, tangent: Floats, pivot: int, held: list[in
         effect = fingerprint.gaps(alone)
         inside = fingerprint.allows(found.points)
         same = inside & (found.gaps <= tolerance)
+        if same[:2].any() and jumps:
+            raise Unsure(
+                f"the likelihood has no slope in {list(fingerprint.data.structure.parameters)[pivot]} but jumps as it moves, as at a threshold or "
+                "a change point; make it a constant, or smooth the switch with logistic()"
+            )
         if same[:2].any():
             _require_resolved(fingerprint, found, free, same, tolerance, effect)
             return found.points[same]
+        jumps |= _jumps(fingerprint, alone[inside])
         # The corrector removed nearly all of the change, so it was in the right valley.
         if np.all(inside & found.converged & (found.gaps < 1e-4 * effect)):
             break
     if not np.any(found.converged & inside):
         raise Unsure("the walk along a direction without slope did not converge")
     return found.points[:0]
+
+
+def _jumps(fingerprint: Fingerprint, points: Floats) -> bool:
+    """Whether a move changes some rows clearly and leaves most others exactly as they were."""
+    changes = np.abs(fingerprint.changes(points))
+    return bool(np.any(((changes == 0).mean(axis=1) > 0.5) & (changes.max(axis=1) > 1e-3)))
 
 
 def _require_resolved(

@@ -28,4 +28,6 @@ def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objec
 def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
     """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
     start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
-    return maximise(charted_density(posterior, chart, which), start, basis, 0.15, 0.05, iterations=20)
+    return maximise(
+        charted_density(posterior, chart, which), start, basis, 0.15, 0.05, iterations=20
+    )

@@ -75,7 +75,14 @@ def _slopes(step: Step, value: Expr, noise: Expr) -> Floats:
 
 def derive(step: Step) -> Density:
     solved: dict[Expr, Expr] = {}
-    controls = list(step.noises)
+    links = {
+        t.control: t.equation.draw.distribution.link
+        for t in step.draws
+        if t.control and t.equation.draw
+    }
+    controls = [*step.noises, *links]
+    # An observation with no noise of its own can be solved for a hidden draw, as for t errors.
+    solvable = [*step.noises, *_hidden_draws(step)]
     terms, scales = [], []
 
     def current(node: Expr) -> Expr:
@@ -90,32 +97,29 @@ def derive(step: Step) -> Density:
             value = current(term.value)
             others = [current(node) for node in _uses_besides(step, term)]
             shared = frozenset().union(*(node.symbols for node in others))
-            noise = _pivot(step, term, value, [n for n in controls if n not in solved], shared)
+            noise = _pivot(step, term, value, [n for n in solvable if n not in solved], shared)
             solution, scale = solve(value, noise, symbol(name, 0))
-            log_density = log_normal(solution) + scale
+            log_density = scale if noise in links else log_normal(solution) + scale
             scales.append(where(mask or 1, scale, 0))
             if mask and noise in shared:  # where the observation is missing, its noise is free
                 solution = where(mask, solution, noise)
+                log_density += log_normal(noise) if noise in links else 0
             else:
                 controls.remove(noise)
             solved = {old: substitute([new], {noise: solution})[0] for old, new in solved.items()}
             solved[noise] = solution
         terms.append(where(mask or 1, log_density, 0))
     terms += [_draw_term(step, term) for term in step.draws]
-    terms = [current(term) for term in terms] + [log_normal(noise) for noise in controls]
-    _require_monotone_states(step, [noise for noise in controls if noise not in solved])
+    terms = [current(term) for term in terms]
+    terms += [log_normal(noise) for noise in controls if noise not in links]
+    _require_monotone_states(step, [noise for noise in step.noises if noise not in solved])
 
-    drawn = [
-        (t.control, t.equation.draw.distribution.link)
-        for t in step.draws
-        if t.control and t.equation.draw
-    ]
-    controls += [control for control, _ in drawn]
+    drawn = [(control, link) for control, link in links.items() if control in controls]
     carries = [Carry(carry.symbol, carry.start, current(carry.next)) for carry in step.carries]
     known, latent = split_carries(carries, controls + step.start_noises)
     hidden = [Hidden(state.name, current(state.working), state.link) for state in step.hidden]
-    links = {state.name: state.link for state in hidden}
-    starts = [linked(links.get(carry.symbol.value[0]), carry.start) for carry in latent]
+    state_links = {state.name: state.link for state in hidden}
+    starts = [linked(state_links.get(carry.symbol.value[0]), carry.start) for carry in latent]
     internal = {eq.name for eq in step.data.structure.equations if eq.internal}
     free = [control for control in controls if control not in solved]
     return Density(
@@ -136,22 +140,31 @@ def derive(step: Step) -> Density:
 def support_edges(step: Step) -> list[Expr]:
     """The ends of each observation's range, where they are finite and move with the parameters,
     in units of their usual distance from the data."""
-    parameters = {symbol(name) for name in step.data.structure.parameters}
-    edges = []
+    parameters = step.data.structure.parameters
+    nudged = {
+        symbol(name): p.value * (1 - 1e-4 / (i + 2)) + 1e-200
+        for i, (name, p) in enumerate(parameters.items())
+    }
+    noises, edges = [*step.noises, *_hidden_draws(step)], []
     for term in step.observations:
-        for noise in [noise for noise in step.noises if noise in term.value.symbols]:
+        for noise in [noise for noise in noises if noise in term.value.symbols]:
             for far in (-1e8, 1e8):
                 edge, beyond = (
                     substitute([term.value], {noise: ZERO + at})[0] for at in (far, 10 * far)
                 )
-                if edge.symbols & parameters and not reached([edge], step.carries) & {*step.noises}:
+                if edge.symbols & nudged.keys() and not reached([edge], step.carries) & {*noises}:
                     here = step.at_truth(edge)
                     spread = np.abs(here - step.at_truth(term.value))
                     with np.errstate(invalid="ignore"):
                         settled = np.abs(step.at_truth(beyond) - here) < 1e-6 * spread
-                    if settled.all() and np.any(here != 0) and np.any(here != 1):
+                    if settled.all() and np.any(step.at_truth(edge, nudged) != here):
                         edges.append(edge / np.median(spread))
     return edges
+
+
+def _hidden_draws(step: Step) -> list[Expr]:
+    observed = step.data.structure.observed
+    return [t.control for t in step.draws if t.control and t.equation.name not in observed]
 
 
 def _uses_besides(step: Step, term: Term) -> list[Expr]:
@@ -168,7 +181,9 @@ def _pivot(step: Step, term: Term, value: Expr, free: list[Expr], shared: frozen
     equation = term.equation
     mask = measured(equation.name) if equation.name in step.data.gaps else None
     candidates = [noise for noise in free if noise in value.symbols]
-    candidates.sort(key=lambda n: (step.guess[n] not in equation.value.symbols, n in shared))
+    direct = {noise for noise in candidates if step.guess[noise].symbols <= equation.value.symbols}
+    carried = frozenset().union(*(carry.next.symbols for carry in step.carries))
+    candidates.sort(key=lambda n: (n not in direct, n in shared, n in carried))
     for noise in candidates:
         if is_monotone(step, value, noise, mask):
             return noise

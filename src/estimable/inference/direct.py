@@ -16,12 +16,13 @@ def stored(sweep: Sweep) -> Kernel:
 class Direct:
     name = "exact"
     stepwise = True
-    width = 2048
 
     def __init__(self, density: Density) -> None:
         values = [state.working for state in density.states]
         self._terms = stored(Sweep(density.known, [total(density.terms)]))
         self._states = stored(Sweep(density.known, [*values, *[ZERO] * len(values), *values]))
+        # An ODE's lanes all wait for the slowest, and its code is too slow to compile twice.
+        self.width = 2048 if self.cost < 250 else 128
 
     @property
     def cost(self) -> int:

@@ -12,15 +12,19 @@ from estimable.errors import ModelError
 from estimable.inference.data import Data
 from estimable.inference.density import Density, derive, no_density, support_edges
 from estimable.inference.direct import Direct
-from estimable.inference.grid import Chain, Grid, chain_form
+from estimable.inference.chain_grid import Chain, ChainGrid, chain_form
+from estimable.inference.grid import Grid
 from estimable.inference.kalman import Kalman, linear_form
 from estimable.inference.laplace import Laplace
+from estimable.inference.network import Network, network_form
+from estimable.inference.network_grid import NetworkGrid, table_rank
 from estimable.inference.method import Likelihood, Method
 from estimable.inference.sampled import Sampled
 from estimable.inference.step import Hidden, inline
 from estimable.model.simulate import true_values
 
 GRID_SIZES = (24, 36, 54, 80, 128, 200, 320, 512)
+LARGEST_TABLE = 600_000
 SAMPLE_SIZES = (32, 128, 512, 2048)
 
 Built = TypeVar("Built")
@@ -43,7 +47,7 @@ class Engine:
     main: Method  # exact where the model allows, else Laplace
     joint: Method | None  # None where no observed equation can be solved for a disturbance
     density: Density | None
-    chain: Chain | None
+    grid_form: Chain | Network | None
     states: tuple[Hidden, ...]
     edges: tuple[Method, ...] = ()  # give the ends of the data's range, where parameters move them
 
@@ -61,20 +65,22 @@ class Engine:
             if not engine.is_finite(step.data):
                 raise error from None
             return engine
-        chain, main, joint = None, None, None
+        grid_form = None
+        main: Method | None = None
+        joint: Method | None = None
         if density.is_static:
             main = joint = _build(Direct, density)
         elif linear := linear_form(step, density):
             main = _build(Kalman, linear)
             joint = main if linear.joint else None
         else:
-            chain = chain_form(step, density)
+            grid_form = network_form(step) or chain_form(step, density)
         joint = joint or _build(Laplace, density)
         edges = tuple(
             _build(Direct, replace(density, terms=(edge,)))
             for edge in (support_edges(step) if density.is_static else ())
         )
-        engine = cls(main or joint, joint, density, chain, density.states, edges)
+        engine = cls(main or joint, joint, density, grid_form, density.states, edges)
         if engine.is_exact and not engine.is_finite(step.data):
             raise no_density(step.observations[-1])
         return engine
@@ -93,8 +99,11 @@ class Engine:
         return bool(self.states) and not self.is_static
 
     def grids(self) -> list[Method]:
-        """Ever finer grid filters, if the model has one random state."""
-        return [_build(Grid, self.chain, size) for size in GRID_SIZES] if self.chain else []
+        """Ever finer grid filters, if the model has one random state or is a copula network."""
+        if isinstance(form := self.grid_form, Network):
+            sizes = [size for size in (16, *GRID_SIZES) if size ** table_rank(form) < LARGEST_TABLE]
+            return [_build(NetworkGrid, form, size) for size in sizes]
+        return [_build(ChainGrid, form, size) for size in GRID_SIZES] if form else []
 
     def samplers(self) -> list[Method]:
         return [_build(Sampled, self.main, draws) for draws in SAMPLE_SIZES]
@@ -106,7 +115,7 @@ class Engine:
 
     def smoother(self, method: Method) -> Method:
         """`method`, unless it cannot follow every hidden variable."""
-        partial = isinstance(method, Grid) and method.chain.states is None
+        partial = isinstance(method, Grid) and not method.has_states
         return self.main if partial else method
 
     def is_finite(self, data: Data) -> bool:

@@ -149,7 +149,7 @@ def _put(stack: Any, step: Any, value: Any) -> Any:
     return jax.lax.dynamic_update_index_in_dim(stack, value, step, 0)
 
 
-def _is_coefficient(leaf: Expr) -> bool:
+def is_coefficient(leaf: Expr) -> bool:
     return leaf is JOINT or (leaf.value[1] is None and leaf is not STEP)
 
 
@@ -159,7 +159,7 @@ def _is_data(leaf: Expr) -> bool:
 
 
 def _is_outside(node: Expr) -> bool:
-    return all(map(_is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
+    return all(map(is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
 
 
 def work(roots: Iterable[Expr]) -> int:
@@ -176,7 +176,7 @@ class Kernel:
         nodes = walk(roots, into=lambda node: not _is_outside(node))
         outside = [node for node in nodes if node.symbols and _is_outside(node)]
         self.size = work(roots)
-        self._coefficients = Program(n for n in outside if all(map(_is_coefficient, n.symbols)))
+        self._coefficients = Program(n for n in outside if all(map(is_coefficient, n.symbols)))
         self._features = [node for node in outside if all(map(_is_data, node.symbols))]
         self._outside, self._body = outside, body
         self._programs: dict[tuple[Expr, ...], Program] = {}

@@ -20,7 +20,7 @@ from estimable.inference.step import Carry
 
 MAX_ITERATIONS = 40
 ROUGH = 1e-4  # from this tolerance up, a value need only be good to about 0.01
-LENGTH, COST, DECREMENT, LOG_DETERMINANT = matrix.vector_of("newton", 4)
+LENGTH, COST, DECREMENT, LOG_DETERMINANT, STRAIGHT = matrix.vector_of("newton", 5)
 
 
 class Mode(NamedTuple):
@@ -50,7 +50,7 @@ class Laplace:
 
         point, slope = matrix.vector_of("point", size), matrix.vector_of("slope", size)
         curvature = matrix.symmetric_of("curvature", size)
-        later = point, slope, curvature
+        later = point, slope, curvature, STRAIGHT
         nexts, starts = [c.next for c in density.latent], [c.start for c in density.latent]
         step = backward_stage(self.step_cost, nexts, self.states, density.controls, *later)
         start = backward_stage(self.start_cost, starts, [], density.start_controls, *later)
@@ -67,6 +67,7 @@ class Laplace:
             ],
             backward=True,
         )
+        self._curved = any(STRAIGHT in root.symbols for root in self._backward.roots)
         self.laws, self.start_laws = stored_laws("law", step.laws), stored_laws("first", start.laws)
         self._path = [*self.states, *density.controls]
         self._known = Sweep(density.known, [carry.symbol for carry in density.known])
@@ -133,12 +134,12 @@ class Laplace:
         def iterate(search: _Search) -> _Search:
             here = self.around(
                 context, Mode(None, known + search.path + laws, search.first + start_laws)
-            )
+            ).given({STRAIGHT: search.straight * 1.0})
             new_laws, (decrement, log_determinant, *new_start) = here.sweep(self._backward)
             decrement, new_start = decrement + lanes, [law + lanes for law in new_start]
             # Newton's method squares the decrement, so the value is then good to `tolerance`.
             settled = (decrement < tolerance**2) | (search.decrement < tolerance)
-            settled &= xp.isfinite(search.cost)
+            settled &= xp.isfinite(search.cost) & ~search.straight
             finished = settled | ~xp.isfinite(decrement) | (search.length < 1e-4)
             value = 0.5 * decrement - search.cost
             count = context.steps * len(self.density.controls) + len(self.density.start_controls)
@@ -147,6 +148,7 @@ class Laplace:
             value = xp.where(
                 decrement < xp.where(rough, 2, 0.01), value, np.nan
             )  # a kink stops it short
+            value = xp.where(search.straight, np.nan, value)
             value = xp.where(search.finished, search.value, value)
             finished |= search.finished
 
@@ -160,7 +162,7 @@ class Laplace:
             def best(new: list[Any], old: list[Any]) -> list[Any]:
                 return [xp.where(better, a, b) for a, b in zip(new, old, strict=True)]
 
-            full_step = better & (search.length == 1) & xp.isfinite(search.cost)
+            full_step = better & (search.length == 1) & xp.isfinite(search.cost) & ~search.straight
             return _Search(
                 search.iteration + 1,
                 finished,
@@ -172,14 +174,20 @@ class Laplace:
                 best(new_first, search.first),
                 new_laws,
                 new_start,
+                search.straight & ((decrement > 2) | ~xp.isfinite(cost)),
             )
 
         far = lanes + np.inf
-        start = _Search(0, lanes > 0, far, far, far, lanes + 1, path, first, laws, start_laws)
+        straight = (lanes == 0) & self._curved
+        start = _Search(
+            0, lanes > 0, far, far, far, lanes + 1, path, first, laws, start_laws, straight
+        )
 
         def goes_on(search: _Search) -> Any:
             # In a rough sum over many nodes, a few far ones are not worth the whole batch's time.
-            waiting = xp.where(rough & (search.iteration > 4), 0.02 * context.width, 0)
+            waiting = xp.where(
+                rough & (search.iteration > 4 + 2 * self._curved), 0.02 * context.width, 0
+            )
             return (search.iteration < MAX_ITERATIONS) & ((~search.finished).sum() > waiting)
 
         end = context.backend.while_loop(goes_on, iterate, start)
@@ -217,6 +225,7 @@ class _Search(NamedTuple):
     first: list[Any]
     laws: list[Any]
     start_laws: list[Any]
+    straight: Any  # still far from the mode, so taking Gauss-Newton steps
 
 
 def _log_proposal(laws: Sequence[Law], draws: Sequence[Expr]) -> Expr:

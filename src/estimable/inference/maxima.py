@@ -62,7 +62,12 @@ def climb_from(
         return density(chart.outward(u), which[rows])
 
     basis = chart.basis(posterior.root)
-    climb = maximise(objective, chart.inward(start), basis, posterior.step, tolerance)
+    # Poles are the rule for a joint density, and following each of them far is slow.
+    collapse = 3e4 if posterior.likelihood.joint else 1e9
+    iterations = 60 if tolerance < 1e-3 else 15
+    climb = maximise(
+        objective, chart.inward(start), basis, posterior.step, tolerance, iterations, collapse
+    )
     values = chart.outward(climb.point)
     on_bound, rising = _probe_bounds(density, posterior.space, which, values, climb.value)
     with np.errstate(all="ignore"):

@@ -103,5 +103,5 @@ class Likelihood:
         wide = self.method.width * (1 if self.compiled else 4)
         while wide > 8 and wide * longest > 2**20:
             wide //= 2
-        costly = self.compiled and wide * self.data.steps * self.method.cost > 1.5e7
-        return wide, max(wide // 8, 8) if costly else wide
+        costly = self.compiled and wide * self.data.steps * self.method.cost > 3e7
+        return wide, wide // 8 if costly and wide >= 512 else wide

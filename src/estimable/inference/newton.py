@@ -35,9 +35,11 @@ def maximise(
     step: float,
     tolerance: float = 1e-6,
     iterations: int = 60,
+    collapse: float = 1e9,
 ) -> Climb:
     """`step` is the difference step in standard deviations; `tolerance` bounds the squared
-    Newton step in the same units."""
+    Newton step in the same units. A peak that narrows by the factor `collapse` is taken for a
+    pole, as when a variance goes to zero."""
     count, size = start.shape
     everyone = np.arange(count)
     climb = Climb(
@@ -68,8 +70,9 @@ def maximise(
             done |= curved & ~gained & (length < 0.05) & (idle[active] > 1)
             climb.converged[active] = done
             climb.stalled[active] = ~done & (idle[active] >= 4)
-            # A peak that narrows without end is a pole, as when a variance goes to zero.
-            collapsed = np.linalg.slogdet(climb.basis[active])[1] < volume[active] - np.log(1e9)
+            collapsed = np.linalg.slogdet(climb.basis[active])[1] < volume[active] - np.log(
+                collapse
+            )
             active = active[~done & ~collapsed & (idle[active] < 4)]
     return climb
 

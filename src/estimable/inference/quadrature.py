@@ -24,6 +24,7 @@ from estimable.results import outcomes
 GOOD, ACCEPTABLE = 0.05, 0.5
 WELL_FITTED = 0.7  # the effective share of the nodes
 
+
 @dataclass
 class Marginals:
     values: Floats  # (n, free parameters)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from estimable.algebra import matrix
-from estimable.algebra.derivative import derivative, jacobian
-from estimable.algebra.expression import ZERO, Expr, absolute, log, maximum, sqrt, total
+from estimable.algebra.derivative import derivative, is_affine, jacobian
+from estimable.algebra.expression import ZERO, Expr, absolute, log, maximum, sqrt, substitute, total
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,13 @@ def backward_stage(
     later_point: Sequence[Expr],
     later_slope: Sequence[Expr],
     later_curvature: matrix.Matrix,
+    straight: Expr,
 ) -> Stage:
-    """`later_*` expand the later cost about a point that `nexts` need not hit at first."""
+    """`later_*` expand the later cost about a point that `nexts` need not hit at first.
+
+    Where `straight` is 1, the curvature of the dynamics is left out (Gauss-Newton). Far from the
+    mode it can make the Hessian indefinite, and the step wild.
+    """
     unknowns = [*states, *controls]
     moves = [[derivative(value, unknown) for value in nexts] for unknown in unknowns]
     gaps = [value - point for value, point in zip(nexts, later_point, strict=True)]
@@ -55,6 +60,11 @@ def backward_stage(
     closing = matrix.times(moves, matrix.times(later_curvature, gaps))
     gradient = [a + b for a, b in zip(own, closing, strict=True)]
     hessian = matrix.plus(jacobian(own, unknowns), matrix.sandwich(moves, later_curvature))
+    if not is_affine(nexts, unknowns):
+        bends = _bends(cost, nexts, later_slope, unknowns)
+        hessian = matrix.symmetric(
+            len(unknowns), lambda i, j: hessian[i][j] - straight * bends[i][j]
+        )
     laws: list[Law] = []
     decrement = log_determinant = ZERO
     for _ in controls:
@@ -68,6 +78,20 @@ def backward_stage(
         decrement -= pull * law.shift
         log_determinant += log(row[-1])
     return Stage(gradient, hessian, laws, decrement, log_determinant)
+
+
+def _bends(
+    cost: Expr, nexts: Sequence[Expr], later_slope: Sequence[Expr], unknowns: Sequence[Expr]
+) -> list[list[Expr]]:
+    """The Hessian of each next state, weighted by the whole cost's slope in that state."""
+    curved = [value for value in dict.fromkeys(nexts) if not is_affine([value], unknowns)]
+    stand_ins, held = (matrix.vector_of(name, len(curved)) for name in ("next", "held"))
+    whole = substitute(
+        [cost + matrix.dot(later_slope, nexts)], dict(zip(curved, stand_ins, strict=True))
+    )
+    slopes = substitute(jacobian(whole, stand_ins)[0], dict(zip(stand_ins, curved, strict=True)))
+    rows = jacobian(jacobian([matrix.dot(held, curved)], unknowns)[0], unknowns)
+    return [substitute(row, dict(zip(held, slopes, strict=True))) for row in rows]
 
 
 def _eliminated(hessian: matrix.Matrix, law: Law) -> list[list[Expr]]:

@@ -62,7 +62,7 @@ class Transport:
         thaw = {at: u for u, at in frozen.items()}
         point, slope = (matrix.vector_of(name, len(states)) for name in ("point", "slope"))
         curvature = matrix.symmetric_of("curvature", len(states))
-        later = point, slope, curvature
+        later = point, slope, curvature, ZERO
         nexts = linearised([carry.next for carry in density.latent])
         starts = linearised([carry.start for carry in density.latent])
         step = backward_stage(-self._terms, nexts, states, density.controls, *later)
