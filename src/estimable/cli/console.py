@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.progress import Progress as Bar
 from rich.text import Text
 
@@ -44,6 +44,9 @@ class TerminalProgress(Progress):
             BarColumn(),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
+            "so far, about",
+            TimeRemainingColumn(),
+            "to go",
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -31,9 +31,9 @@ class Bench:
     def room(self) -> int:
         return self.longest + EXTRA_STEPS
 
-    @cached_property
+    @property
     def engine(self) -> Engine:
-        return Engine.of(self.data(8, min(self.steps, 2000)))
+        return _engine(self.structure, min(self.steps, 2000))
 
     def data(self, count: int, steps: int | None = None, spread_counts: bool = False) -> Data:
         structure, steps = self.structure, steps or self.steps
@@ -109,3 +109,8 @@ class Bench:
             )
         }
         return Bench(replace(self.structure, parameters=parameters), self.steps, self.longest)
+
+
+@lru_cache(maxsize=32)
+def _engine(structure: Structure, steps: int) -> Engine:
+    return Engine.of(Bench(structure, steps).data(8))

@@ -11,6 +11,7 @@ from estimable.inference.engine import Engine
 from estimable.inference.grid import Grid
 from estimable.inference.maxima import Twin
 from estimable.inference.method import Likelihood, Method
+from estimable.inference.network import Network
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Space, Stretched
 
@@ -86,8 +87,10 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
         with np.errstate(invalid="ignore"):
             return np.subtract(*values.reshape(2, len(steps), data.count)) / (2 * SPAN)
 
+    # Laplace is neither quick nor accurate on a copula's sharp tails.
+    cheapest = [] if exact and isinstance(engine.grid_form, Network) else [engine.main]
     wanted, errors = slopes(reference), {}
-    for method in [engine.main, *others]:
+    for method in [*cheapest, *others]:
         misses = np.nan_to_num(slopes(method) - wanted, nan=1.0)[np.isfinite(wanted)]
         errors[method.name] = float(np.sqrt(np.mean(misses**2))) if misses.size else 0.0
         if errors[method.name] < ACCURATE:
@@ -95,6 +98,6 @@ def choose_fitting(bench: Bench, root: Floats, fixed: tuple[str, ...]) -> Fittin
     else:
         method = reference if exact else engine.methods()[min(errors, key=errors.__getitem__)]
     fitting = replace(fitting, error=errors.get(method.name, 0.0))
-    if method is not engine.main and errors[engine.main.name] < CORRECTABLE:
+    if method is not engine.main and errors.get(engine.main.name, np.inf) < CORRECTABLE:
         return replace(fitting, refiner=method.name)
     return replace(fitting, method=method.name)

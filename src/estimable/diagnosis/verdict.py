@@ -20,11 +20,11 @@ from estimable.diagnosis.twins import Search, find_twins, folding
 from estimable.inference.data import Data, Floats
 from estimable.inference.grid import Grid
 from estimable.inference.maxima import find_maxima
-from estimable.inference.method import Likelihood
+from estimable.inference.method import Likelihood, Method
 from estimable.inference.space import Space
 from estimable.model.structure import Structure
 from estimable.results import outcomes
-from estimable.results.check import Horizon, Quantity, State
+from estimable.results.check import Horizon, Quantity, State, Verdict
 
 IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not the data's
 
@@ -60,6 +60,8 @@ def _diagnose(bench: Bench) -> Diagnosis:
     search = Search(np.empty((0, bench.size)), 0) if walks.pivots else _twins(bench, evidence)
     fixed = tuple(parameters[i] for i in sorted(walks.pivots))
     fitting = choose_fitting(bench, _fitting_root(evidence, fisher), fixed)
+    if evidence.check and (better := fitting.refiner or fitting.method) != engine.main.name:
+        fisher = _information(evidence, many, engine.methods()[better])
     fitting = replace(fitting, twins=tuple(folding(evidence.fingerprint, p) for p in search.points))
     own, derived = names.quantities(evidence, search.points, fisher)
     twins = chart.outward(search.points)
@@ -73,9 +75,15 @@ def _diagnose(bench: Bench) -> Diagnosis:
         "twin_starts": search.tried,
         "notes": _notes(bench, evidence),
     }
+    verdict: Verdict
     determined = bench.size - len(walks.pivots)
     if walks.pivots:
         fields["ridge"], fields["combinations"] = describe_ridge(bench, evidence)
+        if fields["ridge"].holds_nearby is False:
+            fields["notes"].append(
+                f"The errors shown take {' and '.join(fixed)} as known. At such a special point, "
+                "real errors can be much larger."
+            )
         verdict = "not observable"
         reason = f"The data determine {determined} of {_directions(bench.size)}."
     elif not _has_maxima(bench, fitting, fields["notes"]):
@@ -96,7 +104,7 @@ def _diagnose(bench: Bench) -> Diagnosis:
         K=0,
         verdict=verdict,
         reason=reason,
-        rank=evidence.rank,  # type: ignore[arg-type]
+        rank=evidence.rank,
         likelihood=evidence.method,
         **fields,
     )
@@ -119,7 +127,7 @@ def _many_data_sets(bench: Bench, evidence: Evidence) -> Data:
     return bench.data(int(np.clip(wanted, 16, 2048)))
 
 
-def _information(evidence: Evidence, many: Data) -> Information:
+def _information(evidence: Evidence, many: Data, method: Method | None = None) -> Information:
     fingerprint, spectrum = evidence.fingerprint, evidence.spectrum
     directions = spectrum.directions[:, : evidence.rank] * spectrum.errors.min()
     steps = (
@@ -127,11 +135,13 @@ def _information(evidence: Evidence, many: Data) -> Information:
         if evidence.rank
         else directions
     )
-    likelihood = replace(fingerprint.likelihood, data=many)
+    likelihood = replace(
+        fingerprint.likelihood, method=method or fingerprint.likelihood.method, data=many
+    )
     fisher = information(likelihood, fingerprint.chart, steps)
     # Laplace's scores are biased by design, so the sampled likelihood takes that test for it.
     tested = fisher
-    if evidence.check:
+    if evidence.check and not method:
         few = many.subset(128, evidence.check.data.steps)
         tested = information(replace(evidence.check.likelihood, data=few), fingerprint.chart, steps)
     if tested.imbalance > IMBALANCE:
@@ -158,8 +168,8 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
 def _twins(bench: Bench, evidence: Evidence) -> Search:
     used, check = evidence.fingerprint, evidence.check
     on_grid = isinstance(used.likelihood.method, Grid)
-    methods = (bench.grid_within(0.03) if on_grid else None) or [bench.engine.main]
-    search = find_twins(bench.fingerprint(*methods, rough=True, steps=bench.short_steps), used)
+    method, finer = (bench.grid_within(0.03) if on_grid else None) or (bench.engine.main, None)
+    search = find_twins(bench.fingerprint(method, finer, rough=True, steps=bench.short_steps), used)
     if not len(search.points):
         return search
     if on_grid:

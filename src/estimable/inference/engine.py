@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from estimable.errors import ModelError
+from estimable.inference.chain_grid import Chain, ChainGrid, chain_form
 from estimable.inference.data import Data
 from estimable.inference.density import Density, derive, no_density, support_edges
 from estimable.inference.direct import Direct
-from estimable.inference.chain_grid import Chain, ChainGrid, chain_form
 from estimable.inference.grid import Grid
 from estimable.inference.kalman import Kalman, linear_form
 from estimable.inference.laplace import Laplace
+from estimable.inference.method import Likelihood, Method
 from estimable.inference.network import Network, network_form
 from estimable.inference.network_grid import NetworkGrid, table_rank
-from estimable.inference.method import Likelihood, Method
 from estimable.inference.sampled import Sampled
 from estimable.inference.step import Hidden, inline
 from estimable.model.simulate import true_values

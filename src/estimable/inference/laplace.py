@@ -20,7 +20,10 @@ from estimable.inference.step import Carry
 
 MAX_ITERATIONS = 40
 ROUGH = 1e-4  # from this tolerance up, a value need only be good to about 0.01
-LENGTH, COST, DECREMENT, LOG_DETERMINANT, STRAIGHT = matrix.vector_of("newton", 5)
+# A path that obeys chaotic dynamics leaves the data at the slightest miss. So where the dynamics
+# are curved, this many steps first follow their tangents, and leave gaps between the states.
+LOOSE_STEPS = 2
+LENGTH, COST, DECREMENT, LOG_DETERMINANT, STRAIGHT, LOOSE = matrix.vector_of("newton", 6)
 
 
 class Mode(NamedTuple):
@@ -114,6 +117,11 @@ class Laplace:
         starts = [*(c.start for c in density.latent), self.start_cost]
         nexts = [*(c.next for c in density.latent), self.step_cost]
         starts, nexts = substitute(starts, first), substitute(nexts, moved)
+        if self._curved and length is LENGTH:
+            values = [carry.next for carry in density.latent]
+            changes = matrix.times(jacobian(values, self._path), [moved[u] - u for u in self._path])
+            for i, (value, change) in enumerate(zip(values, changes, strict=True)):
+                nexts[i] = where(LOOSE, value + change, nexts[i])
         starts[-1] += _log_proposal(self.start_laws, start_draws)
         nexts[-1] += _log_proposal(self.laws, draws) + COST
         carries = [Carry(*entries) for entries in zip([*new, COST], starts, nexts, strict=True)]
@@ -153,7 +161,8 @@ class Laplace:
             finished |= search.finished
 
             mode = Mode(None, known + search.path + new_laws, search.first + new_start)
-            trial = self.around(context, mode).given({LENGTH: search.length})
+            loose = xp.less(search.iteration, LOOSE_STEPS * self._curved)
+            trial = self.around(context, mode).given({LENGTH: search.length, LOOSE: loose * 1.0})
             trial = trial.until(xp.where(finished.all(), np.uint32(0), context.steps))
             new_path, (cost, *new_first) = trial.sweep(self._forward)
             near = (decrement < 1e-4) & xp.isfinite(cost)  # where rounding hides the gain
@@ -167,14 +176,14 @@ class Laplace:
                 search.iteration + 1,
                 finished,
                 value,
-                xp.where(better, cost, search.cost),
+                xp.where(better & ~loose, cost, search.cost),
                 xp.where(full_step, decrement, np.inf),
                 xp.where(better, xp.minimum(1.0, 3 * search.length), search.length / 4),
                 best(new_path, search.path),
                 best(new_first, search.first),
                 new_laws,
                 new_start,
-                search.straight & ((decrement > 2) | ~xp.isfinite(cost)),
+                search.straight & ((decrement > 2) | ~xp.isfinite(cost) | loose),
             )
 
         far = lanes + np.inf
@@ -186,7 +195,7 @@ class Laplace:
         def goes_on(search: _Search) -> Any:
             # In a rough sum over many nodes, a few far ones are not worth the whole batch's time.
             waiting = xp.where(
-                rough & (search.iteration > 4 + 2 * self._curved), 0.02 * context.width, 0
+                rough & (search.iteration > 4 + 3 * self._curved), 0.02 * context.width, 0
             )
             return (search.iteration < MAX_ITERATIONS) & ((~search.finished).sum() > waiting)
 

@@ -42,7 +42,7 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
     with np.errstate(all="ignore"):
         _adapt(density, bulk, alive, most_nodes)
         values, error, on_bound = _modes(density, chart, bulk, alive, most_nodes)
-        summary = rule(size, 16 if size <= 2 else 32, 0)
+        summary = rule(size, _summary_size(posterior), 0)
         weights = np.full((len(which), len(summary.nodes)), np.nan)
         weights[alive] = _weights(density, bulk, alive, summary)
         nodes = chart.outward(bulk.point[:, None] + summary.nodes @ bulk.basis.swapaxes(1, 2))
@@ -51,6 +51,13 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
     outcome[~(error.max(axis=1) < ACCEPTABLE)] = outcomes.UNRESOLVED
     outcome[np.isnan(values).any(axis=1)] = outcomes.NO_MODE
     return Marginals(values, on_bound, error.max(axis=1), outcome, nodes, weights)
+
+
+def _summary_size(posterior: Posterior) -> int:
+    """The shorter the series, the more a state's estimate depends on the parameters."""
+    data = posterior.likelihood.data
+    steps = data.steps * data.structure.series
+    return (32 if len(posterior.root) <= 2 else 64) * (4 if steps <= 6 else 2 if steps <= 16 else 1)
 
 
 def _weights(density: Objective, bulk: Climb, rows: Indices, nodes: Rule) -> Floats:

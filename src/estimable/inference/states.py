@@ -97,12 +97,12 @@ def _mixture_mode(parts: Smoothed, weights: Floats, link: str | None) -> Floats:
         # Where the parameters cause most of the spread, the parts are too narrow to overlap. Widen
         # them and draw them in, which keeps the mixture's mean and variance.
         share = between / unit**2
-        blur = 0.3 * share
+        blur = share * np.minimum(0.6 * np.sqrt(average(weights)), 0.5)
         centres = (offsets * np.sqrt(1 - blur) + (parts.mode - parts.mean) * (1 - share)) / unit
         precisions = unit**2 / (np.maximum(parts.variance, 0.02 * within) + blur * between)
         heights = weights * np.sqrt(precisions)
         position = average(centres)
-        for _ in range(4 if link else 3):
+        for _ in range(4):
             pulls = (centres - position) * precisions
             masses = heights * np.exp(-0.5 * pulls * (centres - position))
             total = masses.sum(axis=1, keepdims=True)
@@ -111,7 +111,7 @@ def _mixture_mode(parts: Smoothed, weights: Floats, link: str | None) -> Floats:
             if link:
                 tilt, curl = _LINK_SLOPES[link](mean + unit * position)
                 slope, bend = slope - unit * tilt, bend + unit**2 * curl
-            position = position + np.clip(slope / np.maximum(bend, 0.3), -1.5, 1.5)
+            position = position + np.clip(slope / np.maximum(bend, 0.7), -0.6, 0.6)
         return (mean + np.nan_to_num(unit * position))[:, 0]
 
 

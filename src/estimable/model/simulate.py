@@ -1,6 +1,7 @@
 """Push disturbances through a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from estimable.algebra.evaluate import Program, evaluate
 from estimable.algebra.expression import Expr, symbol
 from estimable.errors import ModelError
-from estimable.model.structure import STEP, Structure
+from estimable.model.structure import STEP, Equation, Structure
 
 # Every symbol of a model over time, each of shape (steps, lanes) or (steps, 1).
 # Lane k * series + i is series i of data set k.
@@ -39,24 +40,47 @@ def noise_dimension(structure: Structure, steps: int) -> int:
 
 def simulate(structure: Structure, points: NDArray[np.float64], steps: int) -> Paths:
     """One data set at the true values for each row of `points`: start noise, then step by step."""
-    paths = _given(structure, points, steps)
-    lanes = len(points) * structure.series
-    values = bind(structure, true_values(structure))
-    values |= {noise: paths[noise][0] for noise in structure.initial_noise}
-    lags = list(structure.initial)
-    values |= zip(lags, evaluate(structure.initial.values(), values), strict=True)
-    programs = {symbol(eq.name, 0): Program([eq.value]) for eq in structure.equations}
-    given = list(paths)
-    paths |= {name: np.empty((steps, lanes)) for name in [*programs, *lags]}
+    paths, lanes = _given(structure, points, steps), len(points) * structure.series
+    shared = _shared_paths(structure, steps)
+    rest = [eq for eq in structure.equations if symbol(eq.name, 0) not in shared]
+    paths |= _run(structure, rest, paths | shared, lanes)
+    paths |= {name: np.broadcast_to(path, (steps, lanes)) for name, path in shared.items()}
+    _require_finite(structure, paths)
+    return paths
+
+
+@lru_cache(maxsize=32)
+def _shared_paths(structure: Structure, steps: int) -> Paths:
+    """The variables that are the same in every data set. Solving an ODE for them is slow."""
+    random = {*structure.noise, *(name for name, u in structure.inputs.items() if u.ndim > 1)}
+    random |= {
+        lag.value[0]
+        for lag, x in structure.initial.items()
+        if x.symbols & {*structure.initial_noise}
+    }
+    uses = {eq.name: {leaf.value[0] for leaf in eq.value.symbols} for eq in structure.equations}
+    while reached := {name for name in uses.keys() - random if uses[name] & random}:
+        random |= reached
+    equations = [eq for eq in structure.equations if eq.name not in random]
+    given = _given(structure, np.empty((0, noise_dimension(structure, steps))), steps)
+    return _run(structure, equations, {name: p for name, p in given.items() if p.size}, 1)
+
+
+def _run(structure: Structure, equations: Sequence[Equation], given: Paths, lanes: int) -> Paths:
+    """The paths of these equations' variables, and of their lags."""
+    programs = {symbol(eq.name, 0): Program([eq.value]) for eq in equations}
+    lags = [lag for lag in structure.initial if symbol(lag.value[0], 0) in programs]
     sources = [symbol(lag.value[0], lag.value[1] - 1) for lag in lags]
-    for step in range(steps):
-        values |= {name: paths[name][step] for name in given}
+    values = bind(structure, true_values(structure)) | {name: p[0] for name, p in given.items()}
+    values |= zip(lags, evaluate([structure.initial[lag] for lag in lags], values), strict=True)
+    paths = {name: np.empty((len(given[STEP]), lanes)) for name in [*programs, *lags]}
+    for step in range(len(given[STEP]) if programs else 0):
+        values |= {name: path[step] for name, path in given.items()}
         for name, program in programs.items():
             values[name] = program(values)[0]
-        for name in [*programs, *lags]:
-            paths[name][step] = values[name]
+        for name, path in paths.items():
+            path[step] = values[name]
         values |= {lag: values[source] for lag, source in zip(lags, sources, strict=True)}
-    _require_finite(structure, paths)
     return paths
 
 

@@ -73,9 +73,14 @@ def _not_found(horizon: Horizon) -> Iterator[Paragraph]:
             continue
         causes = sorted(fits.failures, key=fits.failures.__getitem__)
         why = f": {'mostly, ' * (len(causes) > 1)}{causes[-1]}" if causes else ""
-        if not fits.found:
+        if estimator not in fitted(horizon):
+            which = (
+                f"{horizon.K - fits.found} of {horizon.K} data sets"
+                if fits.found
+                else "any data set"
+            )
             yield Paragraph(
-                f"There was no {estimator} estimate for any data set{why}. Do not use it here."
+                f"There was no {estimator} estimate for {which}{why}. Do not use it here."
             )
         else:
             yield Paragraph(

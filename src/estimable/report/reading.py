@@ -8,6 +8,7 @@ from estimable.results.sweep import Sweep
 
 # The joint maximum comes last, since it need not approach the truth as T grows.
 _PREFERENCE = ("likelihood", "marginal", "joint")
+_ODD = 0.02  # so small a share of the fits says nothing about an estimator
 
 
 def title(result: Check | Fit | Plan | Sweep) -> str:
@@ -28,8 +29,8 @@ def quantities(horizon: Horizon) -> dict[str, Quantity]:
 
 
 def fitted(horizon: Horizon) -> dict[str, Estimator]:
-    """The estimators that found at least one estimate, the most telling first."""
-    found = {name: e for name, e in horizon.estimators.items() if e.found}
+    """The estimators that found more than the odd estimate, the most telling first."""
+    found = {name: e for name, e in horizon.estimators.items() if e.found > _ODD * horizon.K}
     return {name: found[name] for name in _PREFERENCE if name in found} | found
 
 

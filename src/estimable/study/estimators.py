@@ -75,6 +75,8 @@ def by_maximum(job: Job, engine: Engine, posterior: Posterior, which: Indices) -
         paper_checks(posterior, which, maxima)
     else:
         maxima = find_maxima(posterior, which, job.fitting.twins)
+        if engine.edges:
+            maxima.outcome[~maxima.found] = outcomes.AT_EDGE
     theta = space.complete(maxima.values)
     with np.errstate(all="ignore"):
         slopes = space.gradients(space.structure.derived.values(), theta)[..., space.free]
@@ -110,10 +112,11 @@ def _by_quadrature(job: Job, engine: Engine, posterior: Posterior, which: Indice
 def _by_mcmc(job: Job, engine: Engine, posterior: Posterior, which: Indices) -> Fits:
     from estimable.inference.mcmc import sample_modes
 
-    sampler = "nuts" if job.settings.paper else "hmc"
-    result = sample_modes(engine, posterior, which, sampler=sampler, seed=job.settings.seed)
+    paper, seed = job.settings.paper, job.settings.seed
+    result = sample_modes(engine, posterior, which, sampler="nuts" if paper else "hmc", seed=seed)
     fits = _fits(engine, posterior, result.values, result.outcome, result.on_bound)
-    fits.diagnostics = {"rhat": result.rhat, "ess": result.ess, "divergences": result.divergences}
+    fits.diagnostics = {"rhat": result.rhat, "ess": result.ess}
+    fits.diagnostics["divergences"] = result.divergences.astype(float)
     if fits.states is not None:
         fits.states = result.states
     return fits

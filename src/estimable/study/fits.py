@@ -92,7 +92,9 @@ def fit_horizons(
 
 def split(job: Job, points: Floats) -> list[Floats]:
     """Their sizes depend on the study alone, so that every executor gives the same figures."""
-    size = np.clip(2**17 // (job.steps * job.model.structure.series), 32, 1000)
+    method = Bench(job.model.structure, job.steps).engine.methods()[job.fitting.method]
+    values = min(2**17, 10**8 // (method.cost + 1))  # bounded in memory, and in time
+    size = np.clip(values // (job.steps * job.model.structure.series), 32, 1000)
     return np.array_split(points, -(-len(points) // size))
 
 
