@@ -31,7 +31,7 @@ class Bench:
     def room(self) -> int:
         return self.longest + EXTRA_STEPS
 
-    @property
+    @cached_property
     def engine(self) -> Engine:
         return _engine(self.structure, min(self.steps, 2000))
 

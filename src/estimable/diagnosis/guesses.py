@@ -57,7 +57,7 @@ def _mapped(
     with np.errstate(all="ignore"):
         images = [apply(values) for apply in maps]
     return [
-        {i: image[i]}
+        {int(i): image[i]}
         for image in images
         for i in np.flatnonzero((image > space.lower) & (image < space.upper) & (image != values))
     ]

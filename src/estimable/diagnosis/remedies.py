@@ -29,12 +29,12 @@ def _candidates(names: Sequence[str], truth: Floats, twins: Floats) -> Iterator[
         return f"{names[i]} {'>' if side > 0 else '<'} {at:.12g}", side * (twins[:, i] - at) < 0
 
     moved = ~close(twin, truth)
-    for i in np.flatnonzero(moved & close(twin, -truth)):
+    for i in np.flatnonzero(moved & close(twin, -truth)).tolist():
         yield bound(i, 0)
-    for i, j in permutations(np.flatnonzero(moved), 2):
+    for i, j in permutations(np.flatnonzero(moved).tolist(), 2):
         if truth[i] > truth[j] and close(twin[[i, j]], truth[[j, i]]).all():
             yield f"{names[i]} > {names[j]}", twins[:, i] < twins[:, j]
-    for i in np.flatnonzero(moved & close(twin * truth, np.ones(1))):
+    for i in np.flatnonzero(moved & close(twin * truth, np.ones(1))).tolist():
         yield bound(i, np.sign(truth[i]))
     # Else a round number near the middle, for the parameter that differs most.
     i = int(np.argmax(np.abs(twin - truth) / (np.abs(twin) + np.abs(truth) + 1e-300)))

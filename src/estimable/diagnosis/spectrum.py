@@ -89,7 +89,7 @@ def describe(spectrum: Spectrum, names: list[str], rank: int) -> list[Direction]
         directions.append(
             Direction(
                 singular_value=values[i] if i < rank else 0.0,
-                noise=noise,
+                noise=float(noise),
                 flat=i >= rank,
                 loadings=dict(zip(names, loadings.tolist(), strict=True)),
             )

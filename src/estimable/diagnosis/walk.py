@@ -96,9 +96,10 @@ def _follow(fingerprint: Fingerprint, tangent: Floats, pivot: int, held: list[in
         inside = fingerprint.allows(found.points)
         same = inside & (found.gaps <= tolerance)
         if same[:2].any() and jumps:
+            name = list(fingerprint.data.structure.parameters)[pivot]
             raise Unsure(
-                f"the likelihood has no slope in {list(fingerprint.data.structure.parameters)[pivot]} but jumps as it moves, as at a threshold or "
-                "a change point; make it a constant, or smooth the switch with logistic()"
+                f"the likelihood has no slope in {name} but jumps as it moves, as at a threshold "
+                "or a change point; make it a constant, or smooth the switch with logistic()"
             )
         if same[:2].any():
             _require_resolved(fingerprint, found, free, same, tolerance, effect)

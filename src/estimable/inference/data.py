@@ -39,7 +39,9 @@ class Data:
     def simulated(cls, structure: Structure, points: Floats, steps: int, longest: int = 0) -> Data:
         paths = simulate(structure, points, steps)
         for name, schedule in structure.times.items():
-            paths[measured(name)] = schedule.lanes(steps, structure.series, len(points)) * 1.0
+            paths[measured(name)] = schedule.lanes(steps, structure.series, len(points)).astype(
+                float
+            )
         return cls(structure, paths, steps, len(points), longest)
 
     @classmethod

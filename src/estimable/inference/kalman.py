@@ -61,16 +61,13 @@ def linear_form(step: Step, density: Density | None) -> Linear | None:
         line, level = peeled
         mask = measured(name) if name in step.data.gaps else ONE
         readings.append(Reading(level, line, log_abs(derivative(level, symbol(name, 0))), mask))
-    joint = density and (density.scale - density.volume, -density.start_volume)
+    joint = (density.scale - density.volume, -density.start_volume) if density else None
     if joint and not (joint[0].symbols | joint[1].symbols).isdisjoint(unknowns):
         joint = None
     internal = {eq.name for eq in step.data.structure.equations if eq.internal}
     states = tuple(state for state in step.hidden if state.name not in internal)
-    return Linear(
-        *map(tuple, (known, latent, step.noises, step.start_noises, readings)),
-        states,
-        joint,  # type: ignore[arg-type]
-    )
+    noises = tuple(step.noises), tuple(step.start_noises)
+    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint)
 
 
 class Kalman:

@@ -94,7 +94,8 @@ class _Filter:
         normal = np.exp(-0.5 * self.nodes**2)
         certain = np.append(0 * normal, 1)[:, None]
         starts = [
-            _Table((l.before,), certain if l.start else normal / normal.sum()) for l in part.links
+            _Table((link.before,), certain if link.start else normal / normal.sum())
+            for link in part.links
         ]
         start = _product([_Table((), self.lanes + 1), *starts], part.before)
         padding = [(0, link.start is not None) for link in part.links]
@@ -167,7 +168,10 @@ def _is_still(factor: Factor) -> bool:
 
 def _parts(network: Network) -> list[_Part]:
     groups: list[set[Expr]] = []
-    for scope in [*(f.scope for f in network.factors), *((l.before, l.now) for l in network.links)]:
+    for scope in [
+        *(f.scope for f in network.factors),
+        *((link.before, link.now) for link in network.links),
+    ]:
         touching = [group for group in groups if group & {*scope}]
         groups = [g for g in groups if g not in touching] + [{*scope}.union(*touching)]
     return [

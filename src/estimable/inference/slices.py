@@ -35,7 +35,7 @@ class Frames(NamedTuple):
         turned = basis[rows] - 2 * (basis[rows] @ normal[..., None]) * normal[:, None]
         return cls(rows, columns, centre[rows], turned[..., 0], turned[..., 1:])
 
-    def take(self, chosen: Flags | slice) -> Frames:
+    def take(self, chosen: Flags | Indices | slice) -> Frames:
         return Frames._make(part[chosen] for part in self)
 
     def points(self, position: Floats | float) -> Floats:
@@ -66,7 +66,7 @@ def climb(density: Objective, chart: Chart, frames: Frames, nodes: int) -> Peaks
         return np.log(np.abs(some.own(chart.slopes(some.points(position)))))
 
     def fill(jobs: Indices, slices: Indices) -> None:
-        some, position = frames.take(jobs), SPACING * (slices - REACH)
+        some, position = frames.take(jobs), SPACING * (slices - REACH).astype(float)
         found = at_offsets(density, some.points(position), some.rows, some.across, both.nodes)
         logs[slices, jobs] = found
         found = (found - both.log_density).reshape(len(jobs), 2, -1)

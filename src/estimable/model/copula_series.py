@@ -52,7 +52,7 @@ def _quadrature() -> tuple[Array, Array]:
 def _interpolation(terms: int) -> tuple[Array, Array]:
     """Positions in [-1, 1], and the matrix that turns values there into a series."""
     positions = numpy_chebyshev.chebpts1(terms)
-    return positions, np.linalg.inv(numpy_chebyshev.chebvander(positions, terms - 1))
+    return positions, np.linalg.inv(numpy_chebyshev.chebvander(positions, terms - 1)).astype(float)
 
 
 @cache

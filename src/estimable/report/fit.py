@@ -52,12 +52,13 @@ class FitReport(Findings[Fit]):
         import xarray
 
         result = self.result
-        coordinates = {
+        coordinates: dict[str, Any] = {
             "parameter": list(result.parameters),
             "series": result.series or [0],
             "step": np.arange(1, result.T + 1),
             "observed": list(result.data),
-        } | ({"state": list(result.states)} if result.states else {})
+            **({"state": list(result.states)} if result.states else {}),
+        }
 
         def stacked(dimension: str, panels: list[Panel]) -> tuple[tuple[str, ...], Any]:
             values = np.full((len(coordinates["series"]), result.T, len(panels)), np.nan)

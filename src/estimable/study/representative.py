@@ -44,7 +44,7 @@ def fit_representative(
     found = bool(is_found(fit.outcome)[0])
     shown = found & np.array([q.observable is not False for q in horizon.parameters.values()])
     estimate = np.where(shown, fit.values[0], np.nan)
-    variance = np.where(shown, np.ravel(fit.local_variance)[: len(shown)], np.nan)
+    variance = np.where(shown, np.asarray(fit.local_variance)[0, : len(shown)], np.nan)
     fields: dict[str, Any] = {
         "representative": {
             name: Representative(estimate=estimate[i], local_variance=variance[i])
@@ -98,7 +98,7 @@ def _landscape(
         names=(names[i], names[j]),
         x=x.tolist(),
         y=y.tolist(),
-        log_posterior=_from_peak(heights).reshape(len(y), len(x)).tolist(),
+        log_posterior=[row.tolist() for row in np.split(_from_peak(heights), len(y))],
         ridge=sorted(map(tuple, walk.tolist())),
     )
     return {"profiles": profiles, "surface": surface}

@@ -96,7 +96,7 @@ def _statistics(
             bias=bias,
             rmse=rmse,
             local_variance=None if local is None else float(_mean(local[kept])),
-            coverage=None if local is None else np.mean(squares <= Z_95**2 * local[kept]),
+            coverage=None if local is None else float(np.mean(squares <= Z_95**2 * local[kept])),
             on_bound=int(on_bound),
             mean_error=np.sqrt(variance / count),
             variance_error=deviations.std() / np.sqrt(count),

@@ -81,7 +81,7 @@ def sweep_errors(report: "SweepReport", name: str | None = None, ax: Axes | None
 def pictures(report: "SweepReport", verdicts_file: str, errors_file: str) -> list[Picture]:
     sweep = report.result
     varied = reading.varying(sweep)
-    pairs: list[Sequence[str]] = list(combinations(varied, 2))[:_MOST_PANELS] or [varied]
+    pairs: Sequence[Sequence[str]] = list(combinations(varied, 2))[:_MOST_PANELS] or [varied]
     worst = " A cell shows the worst case over the other names."
     hidden = worst * (len(varied) > 2 and not sweep.samples)
     size = (5.2, 4.2) if varied[1:] else style.size_for_rows(len(sweep.T))

@@ -36,7 +36,7 @@ class Observations:
         """Measured where the table has values, whatever the model's own [times] say."""
         structure = self.model.structure
         times = {
-            name: Schedule(every=1, gaps=tuple(map(tuple, np.argwhere(missing).tolist())))
+            name: Schedule(every=1, gaps=tuple((t, i) for t, i in np.argwhere(missing).tolist()))
             for name, missing in zip(structure.observed, np.isnan(self.values).T, strict=True)
             if missing.any()
         }
@@ -83,8 +83,8 @@ def read_observations(model: Model, table: Any, series: str | None) -> Observati
                 place,
             )
     values = np.stack([np.append(columns[name], np.nan)[rows] for name in observed], axis=-1)
-    own = {name: each[: len(rows)] for name, each in model.inputs.items() if each.ndim == 2}
-    model = model.with_inputs(own | inputs).with_series(len(rows))
+    kept = {name: each[: len(rows)] for name, each in model.inputs.items() if each.ndim == 2}
+    model = model.with_inputs(kept | inputs).with_series(len(rows))
     return Observations(model, values, rows, labels, file)
 
 

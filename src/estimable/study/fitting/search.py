@@ -144,7 +144,7 @@ def _approach(posterior: Posterior, starts: Floats, heights: Floats, basis: Floa
 
 def _square(root: Floats) -> Floats:
     """A square root of the same covariance, with as many columns as rows."""
-    return np.linalg.qr(root.T, mode="r").T
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T
 
 
 def just_inside(posterior: Posterior, values: Floats, interior: Floats) -> Floats:

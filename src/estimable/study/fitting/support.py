@@ -56,7 +56,7 @@ def first_impossible(observations: Observations, likelihood: Likelihood, guess: 
         shorter = replace(likelihood, data=candidate.subset(1, steps), compiled=False)
         return ~np.isfinite(shorter.terms(theta, np.zeros(1, dtype=int))[0]).all(axis=1)
 
-    step = bisect_left(range(1, data.steps), True, key=lambda steps: fails(data, steps).any())
+    step = bisect_left(range(1, data.steps), True, key=lambda steps: any(fails(data, steps)))
     series = int(fails(data, step + 1).argmax())
 
     def is_culprit(column: int) -> bool:
