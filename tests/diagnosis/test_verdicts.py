@@ -43,7 +43,6 @@ def test_a_longer_series_cures_too_few_points():
         ("a^3 + (b + c) * t", {"a": 0.0, "b": 1.0, "c": 2.0}, {"b", "c"}),
         ("(a - b)^3", {"a": 1.0, "b": 1.0}, {"a", "b"}),
         ("a * exp(-b * t)", {"a": 0.0, "b": 0.3}, {"b"}),
-        ("a^2 + b^2", {"a": 0.0, "b": 0.0}, set()),
         ("a^2 - b^2", {"a": 0.0, "b": 0.0}, {"a", "b"}),
         ("a^2 + b^2", {"a": 1.0, "b": 0.0}, {"a", "b"}),
         ("1e9 + a + b", {"a": 1.0, "b": 2.0}, {"a", "b"}),
@@ -54,6 +53,39 @@ def test_singular_points_are_told_from_ridges(mean, values, moving):
     horizon = quick(build(f"y[t] = {mean} + eps[t]", parameters=values), 8)
     assert lost(horizon) == moving
     assert (horizon.verdict == "not observable") == bool(moving)
+
+
+def test_a_point_amid_ridges_is_not_called_observable():
+    model = build("y[t] = a^2 + b^2 + eps[t]", parameters={"a": 0.0, "b": 0.0})
+    assert quick(model, 8).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("T", [20, *(pytest.param(T, marks=pytest.mark.slow) for T in (4, 12, 30))])
+def test_a_narrow_curved_ridge_is_followed_early_in_an_epidemic(T):
+    assert {"beta", "rho", "S0", "I0"} <= lost(quick(known("sir_reporting"), T))
+
+
+@pytest.mark.parametrize(("test", "c"), [("y[t-1] > c", 0.3), ("t > c", 20.5)])
+def test_a_threshold_is_not_taken_for_a_ridge(test, c):
+    model = build(
+        f"y[t] = where({test}, 0.7, -0.3) * y[t-1] + eps[t]", parameters={"c": c}, initial={"y": 0}
+    )
+    assert "jumps" in quick(model, 100).reason
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-5])
+def test_a_flip_flop_is_found_however_small_the_noise(noise):
+    model = build(
+        "y[t] = ka / (V * ka - CL) * (exp(-CL / V * t) - exp(-ka * t)) * exp(s * eps[t])",
+        parameters={
+            "ka": positive(1.2),
+            "CL": positive(1.5),
+            "V": positive(10),
+            "s": positive(noise),
+        },
+    )
+    twin = {"ka": 0.15, "CL": 1.5, "V": 1.25, "s": noise}
+    assert quick(model, 16).equivalent == [pytest.approx(twin)]
 
 
 def test_an_aliased_frequency_is_a_twin():
@@ -138,6 +170,7 @@ def test_laplace_does_not_invent_a_random_effect(steps, verdict):
     assert quick(model, steps).verdict == verdict
 
 
+@pytest.mark.slow
 def test_laplace_does_not_invent_information_with_two_states():
     model = build(
         "a[t] = m + s * e1[t]; b[t] = 0.5 * e2[t]; y[t] ~ Bernoulli(Phi(a[t] + b[t]))",

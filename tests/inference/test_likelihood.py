@@ -197,6 +197,41 @@ def test_density_of_noise_that_is_not_additive(equation, oracle):
     np.testing.assert_allclose(log_likelihoods(data), exact, atol=1e-9)
 
 
+@pytest.mark.parametrize("times", [{}, {"y": [1, 3, 4]}])
+def test_an_observation_may_take_its_noise_from_a_hidden_draw(times):
+    model = build(
+        "e[t] ~ StudentT(nu, 0, 1); y[t] = m + 2 * e[t]",
+        noise="",
+        parameters={"nu": positive(4), "m": 1.0},
+        times=times,
+    )
+    data = random_data(model, 5)
+    exact = np.nansum(stats.t.logpdf(data.table("y")[:, 0, :, 0], 4, 1, 2), axis=1)
+    np.testing.assert_allclose(log_likelihoods(data), exact, atol=1e-9)
+
+
+def test_a_hidden_draw_that_moves_a_state_is_integrated_where_it_was_not_measured():
+    def likelihoods(shock, noise):
+        model = build(
+            f"{shock}; x[t] = 0.6 * x[t-1] + s * e[t]; y[t] = x[t]",
+            noise=noise,
+            parameters={"s": positive(0.7)},
+            initial={"x": 0},
+            times={"y": [1, 3, 4]},
+        )
+        return log_likelihoods(random_data(model, 4))
+
+    nearly_normal = likelihoods("e[t] ~ StudentT(1e5, 0, 1)", "")
+    np.testing.assert_allclose(nearly_normal, likelihoods("e[t] = eta[t]", "eta"), atol=1e-3)
+
+
+def test_laplace_stays_in_the_right_basin_on_chaotic_dynamics():
+    data = random_data(known("ricker_chaotic"), 40, count=12)
+    theta = np.array([3.7, 0.25, 10.5])
+    exact = log_likelihoods(data, Engine.of(data).grids()[4], theta)
+    np.testing.assert_allclose(log_likelihoods(data, theta=theta), exact, atol=0.5)
+
+
 @pytest.mark.parametrize("name", ["garch11", "factor_sign", "stoch_vol"])
 def test_compiled_code_serves_every_horizon_and_agrees_with_numpy(name):
     import jax

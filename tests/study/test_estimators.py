@@ -17,7 +17,8 @@ def run(model, T, estimator="likelihood", K=200):
 
 def test_marginal_modes_of_a_mean_and_a_variance():
     data, estimates, _ = run(known("paper_mean_variance"), 12, "marginal")
-    np.testing.assert_allclose(estimates.parameters[:, 0], data.mean(axis=1), atol=0.002)
+    errors = (estimates.parameters[:, 0] - data.mean(axis=1)) / np.sqrt(data.var(axis=1) / 12)
+    assert np.abs(errors).max() < 0.03  # posterior standard deviations
     np.testing.assert_allclose(estimates.parameters[:, 1], data.var(axis=1, ddof=1), rtol=0.02)
 
 

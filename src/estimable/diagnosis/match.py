@@ -90,8 +90,11 @@ def _decomposed(slopes: Floats, residuals: Floats) -> tuple[Floats, Floats, Floa
 
 
 def _residuals(fingerprint: Fingerprint, points: Floats) -> Floats:
-    # Far from a match, log densities differ by squares of large numbers. This tames them.
-    return np.arcsinh(fingerprint.changes(points))
+    """Far from a match, log densities differ by squares of large numbers. Their roots make the
+    search ordinary least squares."""
+    changes = fingerprint.changes(points)
+    with np.errstate(invalid="ignore"):
+        return changes / np.sqrt(np.hypot(1, changes))
 
 
 def _size(residuals: Floats) -> Floats:

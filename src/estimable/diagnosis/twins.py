@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from estimable.algebra.expression import ZERO, substitute, symbol
 from estimable.diagnosis import guesses
 from estimable.diagnosis.fingerprint import Fingerprint
 from estimable.diagnosis.match import match
-from estimable.inference.data import Floats
+from estimable.inference.data import Flags, Floats
 from estimable.inference.maxima import Twin
+from estimable.model.simulate import drawn_noise
+from estimable.model.structure import Structure
 from estimable.points.design import design
 
 MOST_TWINS = 8  # a phase has infinitely many; the nearest are reported
+SHARP = 2e-3  # noise is small where this share of a parameter's range already moves the rows
 BUDGET = 4e9  # operations
 
 
@@ -51,14 +55,28 @@ def _from(rough: Fingerprint, centre: Floats, starts: int, screened: int) -> tup
         chosen.append(
             family[np.argsort(gaps)[: min(int(share * starts) + 1, np.isfinite(gaps).sum())]]
         )
+    # With little noise, any misfit is best explained by more noise, and the search stalls there.
+    # So there the noise scales are held at first.
+    quiet = np.any(rough.reach < SHARP * rough.scale)
+    movers = _in_calm_path(space.structure) | ~quiet
     # A flip or swap is first held while the others follow; left free, it tends to undo itself.
     followers = np.abs(chosen[1] - centre) < 1e-9 * rough.scale
-    chosen[1] = match(rough, chosen[1], followers, 10, least_gain=0.05).points
-    everything = np.ones(len(centre), dtype=bool)
-    found = match(rough, np.vstack(chosen), everything, 30, least_gain=0.03, avoid_truth=True)
+    chosen[1] = match(rough, chosen[1], followers & movers, 10, 0.05).points
+    points, everything = np.vstack(chosen), np.ones(len(centre), dtype=bool)
+    if 0 < movers.sum() < len(movers):
+        points = match(rough, points, movers, 20, least_gain=0.05, avoid_truth=True).points
+    found = match(rough, points, everything, 30, least_gain=0.03, avoid_truth=True)
     # Loose, since the cheap likelihood has an error of its own.
     close = found.points[found.gaps < 0.02 * np.sqrt(len(rough.base))]
     return close[np.argsort(rough.gaps(close))], sum(map(len, families))
+
+
+def _in_calm_path(structure: Structure) -> Flags:
+    """The parameters that still matter when every disturbance is zero."""
+    noises = [*drawn_noise(structure), *structure.initial_noise]
+    values = [*(equation.value for equation in structure.equations), *structure.initial.values()]
+    calm = substitute(values, dict.fromkeys(noises, ZERO))
+    return np.array([any(symbol(name) in v.symbols for v in calm) for name in structure.parameters])
 
 
 def _tamed_gaps(rough: Fingerprint, points: Floats) -> Floats:

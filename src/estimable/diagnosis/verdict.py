@@ -52,7 +52,7 @@ def _diagnose(bench: Bench) -> Diagnosis:
     if len(walks.singular) and not walks.pivots and flat_nearby(bench, evidence) is not False:
         raise Unsure(
             "one direction has no measurable slope, here or nearby, yet no ridge could be "
-            "followed along it; if it can be estimated at all, it is extremely weak"
+            "followed along it; at best, estimates will be very poor"
         )
     parameters = list(bench.structure.parameters)
     many = _many_data_sets(bench, evidence)

@@ -6,6 +6,7 @@ form covers singular process noise, shared and lagged noise, and missing observa
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,7 +84,8 @@ def derive(step: Step) -> Density:
     controls = [*step.noises, *links]
     # An observation with no noise of its own can be solved for a hidden draw, as for t errors.
     solvable = [*step.noises, *_hidden_draws(step)]
-    terms, scales = [], []
+    draws = {term.control: _draw_term(step, term) for term in step.draws}
+    terms, scales, idle = [], [], []
 
     def current(node: Expr) -> Expr:
         return substitute([node], solved)[0]
@@ -95,22 +97,24 @@ def derive(step: Step) -> Density:
             log_density = _log_density(term, symbol(name, 0))
         else:
             value = current(term.value)
-            others = [current(node) for node in _uses_besides(step, term)]
-            shared = frozenset().union(*(node.symbols for node in others))
+            needed = _symbols(map(current, _uses_besides(step, term)))
+            shared = needed | _symbols(current(state.working) for state in step.hidden)
             noise = _pivot(step, term, value, [n for n in solvable if n not in solved], shared)
             solution, scale = solve(value, noise, symbol(name, 0))
             log_density = scale if noise in links else log_normal(solution) + scale
             scales.append(where(mask or 1, scale, 0))
-            if mask and noise in shared:  # where the observation is missing, its noise is free
+            # Where the observation is missing, its noise is free.
+            if mask and noise in (needed if noise in links else shared):
                 solution = where(mask, solution, noise)
-                log_density += log_normal(noise) if noise in links else 0
+                idle += [where(mask, log_normal(noise), 0)] * (noise in links)
             else:
                 controls.remove(noise)
+                if mask and noise in links:
+                    solution, draws[noise] = where(mask, solution, 0), where(mask, draws[noise], 0)
             solved = {old: substitute([new], {noise: solution})[0] for old, new in solved.items()}
             solved[noise] = solution
         terms.append(where(mask or 1, log_density, 0))
-    terms += [_draw_term(step, term) for term in step.draws]
-    terms = [current(term) for term in terms]
+    terms = [current(term) for term in [*terms, *draws.values()]] + idle
     terms += [log_normal(noise) for noise in controls if noise not in links]
     _require_monotone_states(step, [noise for noise in step.noises if noise not in solved])
 
@@ -168,12 +172,15 @@ def _hidden_draws(step: Step) -> list[Expr]:
 
 
 def _uses_besides(step: Step, term: Term) -> list[Expr]:
-    others = [other for other in step.observations + step.draws if other is not term]
     return [
-        *(node for other in others for node in (other.value, *other.arguments)),
+        *(other.value for other in step.observations if other is not term),
+        *(node for other in step.observations + step.draws for node in other.arguments),
         *(carry.next for carry in step.carries),
-        *(state.working for state in step.hidden),
     ]
+
+
+def _symbols(nodes: Iterable[Expr]) -> frozenset[Expr]:
+    return frozenset().union(*(node.symbols for node in nodes))
 
 
 def _pivot(step: Step, term: Term, value: Expr, free: list[Expr], shared: frozenset[Expr]) -> Expr:

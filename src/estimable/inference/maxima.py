@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimable.inference.data import Flags, Floats, Indices
-from estimable.inference.newton import Climb, Objective, at_offsets, differences, maximise
+from estimable.inference.newton import Climb, Objective, at_offsets, maximise
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Folded, Space, Stretched
 from estimable.results import outcomes
@@ -74,13 +74,16 @@ def climb_from(
         in_basis = np.linalg.inv(basis) @ climb.basis
         growth = np.linalg.slogdet(in_basis)[1]
         distance = np.linalg.norm(np.linalg.solve(basis, (climb.point - chart.origin).T), axis=0)
+        gaps = np.abs(values - posterior.space.nearest_bound(values))
+        near_bound = (gaps < 0.1 * _room(posterior)).any(axis=1)
     peaked = _is_peaked(objective, climb)
     settled = climb.converged | climb.stalled
     cases = [
         (~np.isfinite(climb.value), outcomes.UNDEFINED),
         (rising, outcomes.UNBOUNDED),
         (settled & on_bound.any(axis=1) & (peaked | (distance < 1e3)), outcomes.ON_BOUND),
-        (peaked, outcomes.FOUND),
+        # Just inside a bound, the mirror image of a peak hides its fall on that side.
+        (peaked | (settled & near_bound & (distance < 1e3)), outcomes.FOUND),
         (growth < -np.log(1e4), outcomes.UNBOUNDED),
         (settled | (growth > np.log(100)) | (distance > 100), outcomes.NO_FINITE_MAXIMUM),
     ]
@@ -89,6 +92,12 @@ def climb_from(
         outcome[applies] = name
     root = chart.slopes(climb.point)[:, :, None] * climb.basis
     return Maxima(values, climb.value, root, on_bound, outcome)
+
+
+def _room(posterior: Posterior) -> Floats:
+    space = posterior.space
+    distance = np.abs(space.truth - space.nearest_bound(space.truth))
+    return np.minimum(distance, np.linalg.norm(posterior.root, axis=1))
 
 
 def _is_peaked(objective: Objective, climb: Climb) -> Flags:
@@ -177,28 +186,3 @@ def _constrain(posterior: Posterior, which: Indices, maxima: Maxima) -> None:
         refit.outcome[refit.found] = outcomes.ON_BOUND
         refit.log_density = posterior(refit.values, which[rows])
         maxima.update(rows, refit, np.ones(len(rows), dtype=bool))
-
-
-def paper_checks(posterior: Posterior, which: Indices, maxima: Maxima) -> None:
-    """Judge each result by the static paper's four checks on -2 log posterior, in raw units."""
-    count, size = maxima.values.shape
-    lengths = np.linalg.norm(np.linalg.pinv(posterior.root), axis=0)
-    with np.errstate(all="ignore"):
-        widths = np.minimum(1 / lengths, np.linalg.norm(maxima.root, axis=2))
-        basis = widths[:, None] * np.eye(size)
-        here = posterior, maxima.values, which, maxima.log_density, basis
-        gradient = 2 * differences(*here, 2e-5)[0] / widths
-        bends = differences(*here, 1e-3)[1] + differences(*here, -1e-3)[1]
-        hessian = np.nan_to_num(bends / widths[:, None] / widths[:, :, None], posinf=0, neginf=0)
-        eigenvalues, axes = np.linalg.eigh(hessian)
-        maxima.root = axes * np.sqrt(2 / eigenvalues)[:, None]
-        checks = [
-            (np.abs(gradient).max(axis=1) < 1e-5, outcomes.GRADIENT),
-            (eigenvalues[:, 0] > 0, outcomes.NOT_DEFINITE),
-            (eigenvalues[:, 0] > 1e-5 * eigenvalues[:, -1], outcomes.RIDGE),
-            (np.isfinite(maxima.root).all(axis=(1, 2)), outcomes.PLATEAU),
-        ]
-    maxima.outcome = np.full(count, outcomes.FOUND, dtype=object)
-    maxima.on_bound[:] = False
-    for passed, failure in reversed(checks):
-        maxima.outcome[~passed] = failure

@@ -60,7 +60,7 @@ def rule(dimension: int, count: int, variant: int) -> Rule:
         return Rule(np.zeros((1, 0)), np.zeros(1))
     if dimension == 1 and count <= 8:
         line, weights = hermegauss(count)
-        width = 1 + 0.15 * variant
+        width = 1 + 0.3 * variant
         return Rule(width * line[:, None], -0.5 * line**2 - np.log(width * weights / weights.sum()))
     half = design(dimension, count // 2, "sobol", seed=variant)
     normal, stretch = np.vstack([half, -half]), 0.5 / dimension**0.25

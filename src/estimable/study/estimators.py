@@ -9,7 +9,8 @@ from estimable.diagnosis.fitting import Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.engine import Engine
 from estimable.inference.laplace import ROUGH
-from estimable.inference.maxima import find_maxima, paper_checks
+from estimable.inference.maxima import find_maxima
+from estimable.inference.paper_checks import paper_checks
 from estimable.inference.method import Likelihood
 from estimable.inference.posterior import Posterior
 from estimable.inference.quadrature import marginal_modes
@@ -69,9 +70,7 @@ def run_estimator(job: Job, method: str, points: Floats) -> Fits:
 def by_maximum(job: Job, engine: Engine, posterior: Posterior, which: Indices) -> Fits:
     space = posterior.space
     if job.settings.paper:
-        # Their gradient check is in raw units, and far stricter than any estimate needs.
-        posterior = replace(posterior, step=posterior.step / 100)
-        maxima = find_maxima(posterior, which, tolerance=1e-12)
+        maxima = find_maxima(posterior, which)
         paper_checks(posterior, which, maxima)
     else:
         maxima = find_maxima(posterior, which, job.fitting.twins)
