@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,12 +14,10 @@ import estimable
 SLIDES = MODELS / "paper_state_space.toml"
 
 
-def command(*arguments, cache=None):
+def command(*arguments, cache=None, out=subprocess.PIPE):
     environment = os.environ | ({"ESTIMABLE_CACHE_DIR": str(cache)} if cache else {})
     line = [sys.executable, "-m", "estimable", *map(str, arguments)]
-    return subprocess.Popen(
-        line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
-    )
+    return subprocess.Popen(line, stdout=out, stderr=subprocess.PIPE, text=True, env=environment)
 
 
 def finish(process):
@@ -41,7 +40,9 @@ def test_the_figures_survive_a_shared_a_warm_and_a_broken_cache(tmp_path):
     assert entries
     for path in entries:
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    damaged = {path: path.read_bytes() for path in entries}
     assert figures(command(*study, cache=tmp_path / "cache")) == first
+    assert not [path for path in entries if path.exists() and path.read_bytes() == damaged[path]]
     (tmp_path / "file").touch()
     assert figures(command(*study, cache=tmp_path / "file" / "cache")) == first
 
@@ -86,6 +87,19 @@ def test_an_interrupt_stops_the_fits_and_writes_nothing(tmp_path):
     status, _, errors = finish(process)
     assert (status, errors) == (130, "estimable: interrupted\n")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="writes to /dev/full")
+def test_output_that_cannot_be_written_is_not_taken_for_an_unmet_requirement():
+    quick = ("check", MODELS / "paper_variance.toml", "-T", "3", "--quick")
+    with Path("/dev/full").open("w") as full:
+        status, _, errors = finish(command(*quick, out=full))
+    assert (status, errors.count("\n")) == (2, 1)
+    assert "No space left" in errors
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed:
+        assert finish(command(*quick, out=closed)) == (141, None, "")
 
 
 @pytest.mark.parametrize("name", ["points.npy", "points.csv"])

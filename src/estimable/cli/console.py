@@ -17,10 +17,15 @@ if TYPE_CHECKING:
     from estimable.report.findings import Findings
 
 
+class _Output(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1, which here means that --require failed
+
+
 def show(text: Text) -> None:
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")  # a Greek name must not crash an ASCII pipe
-    Console(highlight=False).print(text, soft_wrap=True)
+    _Output(highlight=False).print(text, soft_wrap=True)
 
 
 def show_json(content: dict[str, Any]) -> None:

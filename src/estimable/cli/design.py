@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 from estimable.cli import arguments as shared
+from estimable.cli.runtime import interruptible
 from estimable.errors import SettingsError
 
 
@@ -30,7 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     out = arguments.out
     if out and out.suffix.lower() not in (".npy", ".csv"):
         raise SettingsError(f"Cannot tell the format of {out}.", "End its name in .npy or .csv.")
-    points = design(
+    points = interruptible(
+        design,
         arguments.dimension,
         arguments.count,
         arguments.design,

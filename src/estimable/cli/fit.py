@@ -3,7 +3,7 @@
 import argparse
 
 from estimable.cli import arguments as shared
-from estimable.cli.runtime import prepare_process
+from estimable.cli.runtime import interruptible, prepare_process
 
 
 def add_to(commands: shared.Commands) -> None:
@@ -23,14 +23,11 @@ def add_to(commands: shared.Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     prepare_process()
     model = shared.load_model(arguments)
-    from estimable.cli.console import show, show_json
+    from estimable.cli.console import show_findings
     from estimable.study.fit import fit
 
-    report = fit(model, arguments.data, series=arguments.series)
-    if arguments.json:
-        show_json(report.to_dict())
-    else:
-        show(report.text())
+    report = interruptible(fit, model, arguments.data, series=arguments.series)
+    show_findings(report, arguments.json)
     if arguments.out is not None:
         report.save(arguments.out)
     return 0

@@ -1,11 +1,18 @@
 """Settings of the whole process, which only the command line may change."""
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor
-from contextlib import contextmanager
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
 
 from estimable.errors import SettingsError
+
+Result = TypeVar("Result")
+_CACHE_FAULT = "Error (reading|writing) persistent compilation cache"
 
 
 def prepare_process() -> None:
@@ -15,8 +22,30 @@ def prepare_process() -> None:
     # Our matrices are small, and our own threads already fill the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if directory := cache_directory("compiled"):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(directory))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(directory)) == str(directory):
+            _empty_when_damaged(directory)
+
+
+def _empty_when_damaged(directory: Path) -> None:
+    """JAX warns of a damaged entry without naming it, and never replaces it."""
+    show = warnings.showwarning
+
+    def mend(message: Warning | str, *details: Any, **more: Any) -> None:
+        if not re.match(_CACHE_FAULT, str(message)):
+            return show(message, *details, **more)
+        with suppress(OSError):
+            for entry in directory.iterdir():
+                entry.unlink(missing_ok=True)
+        return None
+
+    warnings.filterwarnings("always", _CACHE_FAULT)
+    warnings.showwarning = mend
+
+
+def interruptible(task: Callable[..., Result], *args: Any, **options: Any) -> Result:
+    """On a thread, since Ctrl-C cannot reach the main one inside a compilation or a BLAS call."""
+    return ThreadPoolExecutor(1).submit(task, *args, **options).result()
 
 
 @contextmanager
