@@ -36,20 +36,20 @@ def only_if(condition: Expr, value: Operand) -> Expr:
 
 def exprel(x: Expr) -> Expr:
     """expm1(x) / x, which is 1 at 0."""
-    series = _polynomial(x, [1 / math.factorial(k + 1) for k in range(7)])
+    series = polynomial(x, [1 / math.factorial(k + 1) for k in range(7)])
     return where(absolute(x) < 0.01, series, expm1(x) / x)
 
 
 def logrel(x: Expr) -> Expr:
     """log1p(x) / x, which is 1 at 0."""
-    series = _polynomial(-x, [1 / (k + 1) for k in range(8)])
+    series = polynomial(-x, [1 / (k + 1) for k in range(8)])
     return where(absolute(x) < 0.01, series, log1p(x) / x)
 
 
 def stirling_error(x: Expr) -> Expr:
     """What log_gamma(x) has beyond (x - 1/2) log(x) - x + log(2 pi) / 2."""
     inverse = 1 / x
-    series = _polynomial(inverse * inverse, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
+    series = polynomial(inverse * inverse, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
     direct = log_gamma(x) - ((x - 0.5) * log(x) - x + LOG_ROOT_TWO_PI)
     return where(x > 15, inverse * series, direct)
 
@@ -123,7 +123,8 @@ def _is_positive(x: Expr) -> bool:
     return x.op in ("exp", "Phi", "logistic")
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[Operand]) -> Expr:
+    """The constant term comes first."""
     result = ZERO
     for coefficient in reversed(coefficients):
         result = result * x + coefficient

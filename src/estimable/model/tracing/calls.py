@@ -131,7 +131,7 @@ class UserFunction:
             return []
         try:
             values = part.arguments if isinstance(part, Drawn) else [part]
-            return jnp.broadcast_arrays(*(jnp.asarray(value) for value in values))
+            return list(jnp.broadcast_arrays(*map(jnp.asarray, values)))
         except (TypeError, ValueError) as error:
             raise ModelError(
                 f"'{self.role}' returned a {type(part).__name__} that cannot be read as numbers.",

@@ -14,6 +14,7 @@ from estimable.algebra.expression import (
     sqrt,
     where,
 )
+from estimable.algebra.special import polynomial
 
 _equal, _floor, _sign, _Phi = map(function, ["equal", "floor", "sign", "Phi"])
 
@@ -66,6 +67,10 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "ceil": lambda x: -_floor(-x),
     "rem": lambda a, b: a - b * truncate(a / b),
     "square": lambda x: x * x,
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
+    **dict.fromkeys(["fma", "fmuladd"], lambda a, b, c: a * b + c),
+    "polynomial": lambda x, *coefficients: polynomial(x, coefficients),
+    "log2": lambda x: apply("log", x) / math.log(2),
     "rsqrt": lambda x: 1 / sqrt(x),
     "cbrt": lambda x: _sign(x) * absolute(x) ** (1 / 3),
     "exp2": lambda x: exp(math.log(2) * x),

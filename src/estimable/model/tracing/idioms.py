@@ -44,7 +44,7 @@ class Idiom:
                 found.setdefault(part, other)
             elif part.op == other.op and part not in seen:
                 seen.add(part)
-                pairs += zip(part.args, other.args, strict=True)
+                pairs += zip(part.args, other.args, strict=False)
         if len(found) == len(self.holes) and substitute([self.pattern], found)[0] is node:
             return self.meaning(*(found[hole] for hole in self.holes))
         return node

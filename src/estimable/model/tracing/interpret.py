@@ -1,14 +1,15 @@
 """Run a traced JAX function on arrays of expressions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from estimable.algebra.expression import ZERO, Expr, number, symbol, walk
+from estimable.algebra.expression import ZERO, Expr, component, number, walk
 from estimable.errors import ModelError
 from estimable.model.tracing import linear
 from estimable.model.tracing.elementwise import select
@@ -18,24 +19,37 @@ from estimable.model.tracing.primitives import apply_primitive, each, is_known, 
 
 _CALLS = {
     "jit": "jaxpr",
-    "checkpoint": "jaxpr",
+    "remat2": "jaxpr",
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
-_UNSUPPORTED = "unsupported primitive"
+# Some idioms mask the bits of a number, so these must keep their operands to be recognised.
+_ON_BITS = ("bitcast_convert_type", "and")
+
+
+@dataclass(frozen=True)
+class _Unsupported:
+    """A block that marks the result of a primitive without a rule."""
+
+    name: str
+
+    def evaluate(self, *_: Any) -> NoReturn:
+        raise ModelError(
+            f"JAX's operation '{self.name}' cannot be used on the unknowns of a model.",
+            "Write this step with arithmetic, elementary functions and jnp.where. Indices and "
+            "the lengths of loops must be fixed.",
+        )
+
+    partial = evaluate
 
 
 def interpret(function: Callable[..., Sequence[Any]], args: Sequence[Array]) -> list[Array]:
     """The arrays that `function` returns, as expressions in those of `args`."""
     outputs = _Interpreter(_idioms()).trace(function, args)
     for node in walk(entry for output in outputs for entry in output.flat):
-        if node.op == "symbol" and node.value[0] == _UNSUPPORTED:
-            raise ModelError(
-                f"JAX's operation '{node.value[1][0]}' cannot be used on the unknowns of a model.",
-                "Write this step with arithmetic, elementary functions and jnp.where. Indices and "
-                "the lengths of loops must be fixed.",
-            )
+        if isinstance(node.value, _Unsupported):
+            node.value.evaluate()
     return outputs
 
 
@@ -54,7 +68,8 @@ class _Interpreter:
 
     def trace(self, function: Callable[..., Any], args: Sequence[Array]) -> list[Array]:
         with jax.enable_x64(True):
-            return self._run(jax.make_jaxpr(function)(*(np.zeros(a.shape) for a in args)), args)
+            traced = jax.jit(function).trace(*(np.zeros(a.shape) for a in args))
+            return self._run(traced.lojax.jaxpr, args)  # with composite operations spelled out
 
     def _run(self, program: Any, args: Sequence[Array]) -> list[Array]:
         closed = program if isinstance(program, ClosedJaxpr) else ClosedJaxpr(program, ())
@@ -91,19 +106,22 @@ class _Interpreter:
                 branches = [self._run(branch, args[1:]) for branch in options["branches"]]
                 return [each(select, args[0], *cases) for cases in zip(*branches, strict=True)]
             case "scan":
-                return self._scan(options, args)
+                return self._scan(equation, args)
             case "custom_linear_solve" if len(equation.outvars) == 1:
                 return [self._linear_solve(options, args)]
         return apply_primitive(equation, args)
 
-    def _scan(self, options: dict[str, Any], args: list[Array]) -> list[Array]:
-        fixed, carried = options["num_consts"], options["num_carry"]
+    def _scan(self, equation: Any, args: list[Array]) -> list[Array]:
+        """What is scanned over has one more axis than in the body. It stands last, in and out."""
+        options, body = equation.params, equation.params["jaxpr"]
+        carried = _alike(equation.outvars, body.out_avals)
+        fixed = _alike(equation.invars, body.in_avals) - carried
         carry, series = args[fixed : fixed + carried], args[fixed + carried :]
-        shapes = [(options["length"], *out.shape) for out in options["jaxpr"].out_avals[carried:]]
+        shapes = [(options["length"], *out.shape) for out in body.out_avals[carried:]]
         collected = [np.full(shape, ZERO) for shape in shapes]
         for step in range(options["length"])[:: -1 if options["reverse"] else 1]:
             now = [values[step, ...] for values in series]
-            results = self._run(options["jaxpr"], [*args[:fixed], *carry, *now])
+            results = self._run(body, [*args[:fixed], *carry, *now])
             carry = results[:carried]
             for values, result in zip(collected, results[carried:], strict=True):
                 values[step, ...] = result
@@ -117,18 +135,22 @@ class _Interpreter:
         return linear.solve(np.stack(columns, axis=1), right.reshape(-1, 1)).reshape(right.shape)
 
 
+def _alike(variables: Sequence[Any], kinds: Sequence[Any]) -> int:
+    return sum(v.aval.ndim == kind.ndim for v, kind in zip(variables, kinds, strict=True))
+
+
 def _fallback(equation: Any, args: list[Array]) -> Any:
     """Any primitive works on known numbers. Else it is an error, if its result is ever used."""
     primitive = equation.primitive
     if is_known(*args):
         values = map(values_of, args, equation.invars)
         return jax.tree.map(numbers, primitive.bind(*values, **equation.params))
+    block = _Unsupported(primitive.name)
+    if primitive.name in _ON_BITS and equation.outvars[0].aval.ndim == max(a.ndim for a in args):
+        return each(lambda *entries: component(block, entries, None), *args)
     # One mark for each entry, so that two of them never cancel.
     results = [
-        np.reshape(
-            [symbol(_UNSUPPORTED, (primitive.name, object())) for _ in range(variable.aval.size)],
-            variable.aval.shape,
-        )
-        for variable in equation.outvars
+        np.reshape([component(block, (), object()) for _ in range(v.aval.size)], v.aval.shape)
+        for v in equation.outvars
     ]
     return results if primitive.multiple_results else results[0]
