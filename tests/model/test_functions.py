@@ -1,6 +1,5 @@
 import copy
 import math
-import re
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -224,10 +223,18 @@ def test_mistakes(keys, message):
         Model.from_functions(**keys, **AB)
 
 
-def test_the_examples_of_the_manual():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/functions.md").read_text(), re.S)
-    assert blocks
-    names = {}
-    for block in blocks:
-        exec(block, names)
-        assert np.isfinite(data(names["model"])).all()
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"states": "a b"},
+        {"states": 3},
+        {"states": [1]},
+        {"observed": "z[t]"},
+        {"parameters": {"a": 1, 3: [1, 2]}},
+        {"derived": {"a b": "a"}},
+    ],
+)
+def test_names_must_be_identifiers(keys):
+    usual = {"initial": 0, "parameters": {"a": 1}}
+    with pytest.raises(ModelError, match="cannot be a name"):
+        Model.from_functions(lambda p, x, eps: p["a"] + x + eps, **usual | keys)

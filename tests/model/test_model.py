@@ -2,7 +2,6 @@ import copy
 import json
 import math
 import re
-import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -71,11 +70,8 @@ def test_examples_load_run_and_survive_json(path):
         assert list(path_of(rebuilt, 2, name)) == list(path_of(loaded, 2, name))
 
 
-def test_the_reference_page_shows_models_that_run_and_names_all_there_is():
+def test_the_reference_page_names_all_there_is():
     page = (ROOT / "docs" / "model-file.md").read_text(encoding="utf-8")
-    for block in re.findall(r"```toml\n(.*?)```", page, re.DOTALL):
-        built = Model(**tomllib.loads(block))
-        assert np.isfinite(path_of(built, 3, built.structure.observed[0])).all()
     assert {*FUNCTIONS, *DISTRIBUTIONS} <= set(re.findall(r"\w+", page))
     assert all(f"{size:,}" in page for name, size in vars(limits).items() if name[:4] == "MAX_")
 

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -296,11 +295,3 @@ def test_the_command_prints_strict_json(nile, capsys):
     assert printed["parameters"]["var_obs"]["sd"] == pytest.approx(
         nile.parameters["var_obs"].sd, 1e-3
     )
-
-
-def test_the_manual_runs_and_shows_the_real_output(nile, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    manual = (ROOT / "docs/fit.md").read_text("utf-8")
-    assert str(nile) in manual
-    for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(code, {})

@@ -62,7 +62,7 @@ def check_form(structure: Structure, source: Source) -> None:
 
 
 def check_values(structure: Structure, source: Source) -> None:
-    """The true values against bounds, constraints and priors."""
+    """The true values against bounds, constraints, derived quantities and priors."""
     for name, parameter in structure.parameters.items():
         with source.at("parameters", name):
             _require_inside(name, parameter)
@@ -77,6 +77,13 @@ def check_values(structure: Structure, source: Source) -> None:
                 f"The constraint {constraint.text!r} does not hold at {shown or 'any value'}.",
                 "Change the values or the constraint. It must hold strictly.",
                 source.place("constraints", texts.index(constraint.text)),
+            )
+    for name, formula in structure.derived.items():
+        if not math.isfinite(value := evaluate([formula], values)[0]):
+            raise ModelError(
+                f"The derived quantity '{name}' is {value} at the true values.",
+                "Look for a division by zero, or the log or root of a negative number.",
+                source.place("derived", name),
             )
     for name, term in log_priors(structure, source).items():
         if not math.isfinite(evaluate([term], values)[0]):

@@ -34,8 +34,7 @@ def declare(keys: Keys, source: Source = NO_FILE, variables: Iterable[str] = ())
     derived = {}
     for name, text in keys.derived.items():
         with source.at("derived", name):
-            if name in bare:
-                raise ModelError(f"'{name}' is already {kinds[name]}.", "Rename one of the two.")
+            require_new(name, {other: kinds[other] for other in bare.keys() & kinds.keys()})
             derived[name] = bare[name] = scope.parse(text)
     constraints = []
     for index, text in enumerate(keys.constraints):
@@ -77,8 +76,8 @@ def kinds_of_names(keys: Keys, source: Source) -> dict[str, str]:
     return kinds
 
 
-def require_new(name: str, kinds: Mapping[str, str]) -> None:
-    if not NAME.fullmatch(name):
+def require_new(name: object, kinds: Mapping[str, str]) -> None:
+    if not (isinstance(name, str) and NAME.fullmatch(name)):
         raise ModelError(
             f"{name!r} cannot be a name.",
             "A name starts with a letter and holds only letters, digits and _.",

@@ -94,6 +94,7 @@ def _spread(table: Any, vectors: dict[str, Array]) -> Any:
         return table
     spread: dict[str, Any] = {}
     for name, entry in table.items():
+        require_new(name, {})
         fields = asdict(entry) if isinstance(entry, Parameter) else entry
         value: Any = fields.get("value") if isinstance(fields, Mapping) else fields
         entries = {name: entry}
@@ -135,7 +136,9 @@ class _Builder:
                 fix = 'Give initial=lambda p: ..., a number, or "stationary".'
                 raise ModelError("The states have no initial value.", fix)
             return {}
-        names = [given.states] if isinstance(given.states, str) else list(given.states or ())
+        names = np.ravel(np.array([] if given.states is None else given.states, object)).tolist()
+        for name in names:
+            require_new(name, self._kinds)
         if isinstance(initial, str) and len(names) > 1:
             initial = [initial] * len(names)
         function = initial if callable(initial) else lambda _: initial

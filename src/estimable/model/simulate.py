@@ -92,8 +92,8 @@ def _given(structure: Structure, points: NDArray[np.float64], steps: int) -> Pat
     paths = {STEP: np.arange(1.0, steps + 1)[:, None]}
     for noise, draws in zip(structure.initial_noise, first.T, strict=True):
         paths[noise] = np.broadcast_to(draws, (steps, count * series))
-    for noise, draws in zip(noises, later, strict=True):
-        paths[noise] = np.ascontiguousarray(draws.reshape(steps, count * series))
+    for noise, table in zip(noises, later, strict=True):
+        paths[noise] = np.ascontiguousarray(table.reshape(steps, count * series))
     for name, column in structure.inputs.items():
         known = np.atleast_2d(column)[:, :steps].T
         paths[symbol(name, 0)] = known if column.ndim == 1 else np.tile(known, count)

@@ -15,6 +15,8 @@ from estimable.inference.maxima import Maxima
 from estimable.inference.space import Space
 from estimable.model.model import Model
 from estimable.model.simulate import true_values
+from estimable.model.structure import Structure
+from estimable.model.translate import expression
 from estimable.report.fit import FitReport
 from estimable.report.words import listing, number
 from estimable.results import outcomes
@@ -54,7 +56,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
     seconds["verdict"] = time.perf_counter() - started - seconds["search"]
 
-    combinations = _combinations(observations.model, horizon)
+    combinations = _combinations(model.structure, horizon)
     estimates = _estimates(problem.deriving(combinations), maxima, horizon)
     posterior = problem.posterior()
     theta = posterior.space.complete(maxima.values[0])
@@ -124,16 +126,11 @@ def _unsettled(horizon: Horizon) -> Horizon:
     return horizon.model_copy(update=changes)
 
 
-def _combinations(model: Model, horizon: Horizon) -> dict[str, Expr]:
-    """Each formula that can be estimated, read as if the model's file had it under [derived]."""
-    keys, structure = model.to_dict(), model.structure
+def _combinations(structure: Structure, horizon: Horizon) -> dict[str, Expr]:
+    """Each formula that can be estimated, and is not a parameter or derived quantity already."""
+    names, known = [*structure.parameters, *structure.constants], set(structure.derived.values())
     formulas = [f for f in horizon.combinations if f not in horizon.parameters | horizon.derived]
-    if not formulas or "equations" not in keys:
-        return {}
-    names = {f"estimable_combination_{i}": formula for i, formula in enumerate(formulas)}
-    derived = Model(**keys | {"derived": keys.get("derived", {}) | names}).structure.derived
-    known = set(structure.derived.values())
-    return {formula: derived[name] for name, formula in names.items() if derived[name] not in known}
+    return {f: value for f in formulas if (value := expression(f, names)) not in known}
 
 
 def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, Estimate]:

@@ -106,7 +106,7 @@ def _layout(column: NDArray[np.str_] | None, count: int) -> tuple[list[str], Ind
 def _input(name: str, column: Floats, rows: Indices, place: Place) -> Floats:
     if len(empty := np.flatnonzero(np.isnan(column))):
         fix = "An input must be known in every row, even where nothing was observed."
-        raise DataError(f"{_cell(empty[0], name)} is empty.", fix, place)
+        raise DataError(f"{_cell(int(empty[0]), name)} is empty.", fix, place)
     # A short series keeps its last input, which no observation depends on.
     values = column[np.maximum.accumulate(rows, axis=1)]
     return values[0] if (values == values[0]).all() else values

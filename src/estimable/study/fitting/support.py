@@ -27,7 +27,8 @@ def require_support(observations: Observations, guess: Data) -> None:
             for allowed, rule in _rules(equation.draw, values, guess):
                 if len(faults := np.argwhere(~allowed & ~np.isnan(values))):
                     cause = f"but {equation.draw.distribution.name} data must be {rule}"
-                    raise observations.fault(faults[0, 0], faults[0, 1], column, cause, _CORRECT)
+                    series, step = faults[0].tolist()
+                    raise observations.fault(series, step, column, cause, _CORRECT)
 
 
 def _rules(draw: Draw, values: Floats, guess: Data) -> Iterator[tuple[Flags, str]]:
