@@ -146,9 +146,17 @@ def test_what_each_sensor_and_each_fixed_parameter_is_worth():
     assert result.best_to_fix == "b"
 
 
+def test_fixing_all_that_a_target_is_derived_from_is_shown_as_assuming_it():
+    line = model("y[t] = a + b * t + eps[t]", {"a": 1.0, "b": 0.5}, derived={"twice": "2 * b"})
+    report = plan(line, {"twice": 0.2}, quick=True)
+    assert ["b", "observable", "known"] in map(str.split, str(report).splitlines())
+    assert "Short of taking a target as known, fixing a helps most" in str(report)
+
+
 @pytest.mark.parametrize(
     ("targets", "options", "message"),
     [
+        ({"a": 1}, {"K": 2_000_000, "quick": True}, "limit"),
         ({"hlaf": 1}, {}, "Did you mean 'half'"),
         ({"a": 0}, {}, "must be positive"),
         ({"a": "ten%"}, {}, "finite number"),

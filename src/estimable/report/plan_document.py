@@ -89,7 +89,7 @@ def _variants(plan: Plan, caption: str, key: str, variants: Mapping[str, Variant
     names = list(plan.targets or plan.horizon.parameters)[:_MOST_COLUMNS]
 
     def cell(observable: bool | None, sd: float | None) -> str:
-        return "lost" if observable is False else number(sd)
+        return "lost" if observable is False else "known" if sd == 0 else number(sd)
 
     first = [cell(whole[name].observable, whole[name].crlb_sd) for name in names]
     rows = [["(none)", plan.horizon.verdict, *first]]
@@ -116,6 +116,8 @@ def _fix(plan: Plan) -> Paragraph:
     before, after = quantities(plan.horizon), plan.fixing[plan.best_to_fix]
     names = [n for n in plan.targets or plan.horizon.parameters if after.observable.get(n)]
     said = f"Fixing {plan.best_to_fix} helps most"
+    if any(each.crlb_sd.get(name) == 0 for each in plan.fixing.values() for name in plan.targets):
+        said = f"Short of taking a target as known, fixing {plan.best_to_fix} helps most"
     if rescued := [name for name in names if not before[name].observable]:
         return Paragraph(f"{said}: then {listing(rescued)} can be estimated.")
     _, name = min(

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from estimable.errors import SettingsError
-from estimable.limits import MAX_PLANNED
+from estimable.limits import MAX_PLANNED, require_size
 from estimable.model.model import Model
 from estimable.report.plan import PlanReport
 from estimable.report.reading import quantities
@@ -125,10 +125,12 @@ def _settings(
             "Limit T with --max, or plan the number of series with --over series.",
         )
     common = read_settings(1, quick, False, None, "auto", design, seed)
+    if K is not None:
+        require_size(count=(K := whole_number("K", K, least=5 * DESIGNS)))
     return PlanSettings(
         over=over,
         maximum=whole_number("The maximum", maximum),
-        K=None if K is None else whole_number("K", K, least=5 * DESIGNS),
+        K=K,
         **common.model_dump(include={"quick", "design", "seed"}),
     )
 

@@ -35,10 +35,11 @@ def points_of(axes: Mapping[str, Axis], samples: int | None, seed: int) -> list[
         _require_few(math.prod(len(axis.values) for axis in axes.values()))
         rows: Iterable[Iterable[float]] = itertools.product(*(a.values for a in axes.values()))
     else:
+        _require_few(samples)
         from scipy.stats import qmc
 
         # A longer Halton sample starts with the shorter one, so a sweep can be extended.
-        shares = qmc.Halton(len(axes), rng=seed).random(_require_few(samples))
+        shares = qmc.Halton(len(axes), rng=seed).random(samples)
         rows = (map(_between, axes.values(), row) for row in shares.tolist())
     return [dict(zip(axes, row, strict=True)) for row in rows]
 
