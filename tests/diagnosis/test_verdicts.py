@@ -109,6 +109,38 @@ def test_switched_labels_are_a_twin_and_the_remedy_removes_it():
     assert quick(build(**keys, constraints=horizon.twin_remedies), 20).verdict == "observable"
 
 
+def test_twins_that_move_every_parameter_are_found():
+    share = {"lower": 0, "upper": 1}
+    misread = build(
+        "y[t] ~ Binomial(200, fp + (1 - fp - fn) * logistic(a + b * t))",
+        noise="",
+        parameters={
+            "fp": {"value": 0.05, **share},
+            "fn": {"value": 0.2, **share},
+            "a": -4,
+            "b": 0.2,
+        },
+    )
+    twin = {"fp": 0.8, "fn": 0.95, "a": 4, "b": -0.2}
+    assert quick(misread, 40).equivalent == [pytest.approx(twin)]
+    peaks = build(
+        "y[t] = A * (exp(-(t - m)^2 / 8) + r * exp(-(t - m - d)^2 / 8)) + 0.1 * eps[t]",
+        parameters={"A": positive(5), "r": positive(0.6), "m": 12, "d": 15},
+    )
+    twin = {"A": 3, "r": 1 / 0.6, "m": 27, "d": -15}
+    assert quick(peaks, 40).equivalent == [pytest.approx(twin)]
+
+
+def test_the_ends_of_a_uniform_can_swap():
+    model = build("y[t] = a + (b - a) * Phi(eps[t])", parameters={"a": 1.0, "b": 3.0})
+    assert quick(model, 10).equivalent == [pytest.approx({"a": 3, "b": 1})]
+
+
+def test_no_true_value_passes_for_a_coefficient():
+    model = build("y[t] = w + a * (t - c) + eps[t]", parameters={"w": -0.5, "a": 0.2, "c": 0.8})
+    assert quick(model, 10).combinations in (["w - c * a", "a"], ["w - a * c", "a"])
+
+
 def test_a_range_that_moves_with_the_parameters_counts():
     horizon = quick(
         build("y[t] = a + b * Phi(eps[t])", parameters={"a": 1.0, "b": positive(2)}), 10

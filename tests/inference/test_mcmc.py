@@ -78,12 +78,15 @@ def assert_agrees_with_quadrature(engine, posterior, which, sampler="hmc"):
     exact = marginal_modes(posterior, which, 256)
     assert (sampled.outcome == outcomes.FOUND).all()
     assert (sampled.rhat < 1.01).all()
-    weights, smoother = exact.weights[..., None], posterior.likelihood
-    mean = (weights * exact.nodes).sum(axis=1, keepdims=True)
-    spread = np.sqrt((weights * (exact.nodes - mean) ** 2).sum(axis=1))
+    smoother, spread, states = posterior.likelihood, 0 * exact.values, 0 * sampled.states
+    for rows, nodes, weights in exact.summaries:
+        mean = (weights[..., None] * nodes).sum(axis=1, keepdims=True)
+        spread[rows] = np.sqrt((weights[..., None] * (nodes - mean) ** 2).sum(axis=1))
+        theta = posterior.space.complete(nodes)
+        states[rows] = marginal_state_modes(
+            engine.states, smoother, None, theta, weights, which[rows]
+        )
     assert np.sqrt(np.mean(((sampled.values - exact.values) / spread) ** 2)) < 0.15
-    nodes = posterior.space.complete(exact.nodes)
-    states = marginal_state_modes(engine.states, smoother, None, nodes, exact.weights, which)
     variance = smoother.smooth(posterior.space.complete(exact.values), which).variance
     assert np.sqrt(np.mean((sampled.states - states) ** 2 / variance.transpose(2, 3, 1, 0))) < 0.2
 

@@ -1,5 +1,7 @@
 """What can be estimated, as formulas: functions of the parameters that a ridge leaves constant."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,30 +19,42 @@ _COST_PER_EVIDENCE = 1.3
 _MOST_FAILURES = 60
 
 
+class Traced(NamedTuple):
+    """A ridge, as `find_combinations` takes it."""
+
+    points: Array
+    tangents: Array
+    moving: NDArray[np.bool_]
+    tolerance: float
+
+
 def find_combinations(
     structure: Structure,
     points: Array,
     tangents: Array,
     moving: NDArray[np.bool_],
     tolerance: float,
+    elsewhere: Traced | None = None,
 ) -> tuple[list[str], bool]:
     """Independent functions that stay constant on a ridge, and whether they are all there are.
 
     `points` (n, p) lie on the ridge to the relative accuracy `tolerance`, the truth first.
     `tangents` (f, p) span the ridge at the truth. Formulas come simplest first, and after them
-    the names of the parameters that are not `moving`.
+    the names of the parameters that are not `moving`. A formula must also hold `elsewhere`, on
+    the ridge through other values, so that no true value passes for a coefficient.
     """
     wanted = int(np.sum(moving)) - len(tangents)
     trail = Trail(structure, points, tangents, moving, tolerance)
+    other = Trail(structure, *elsewhere) if elsewhere else None
     found: list[Expr] = []
     if wanted > 0 and trail.moving:
         with np.errstate(all="ignore"):  # terms outside their domain are dropped
-            found = _select(Terms(structure, trail), trail, wanted)
+            found = _select(Terms(structure, trail), trail, wanted, other)
     names = [name for name, moves in zip(structure.parameters, moving, strict=True) if not moves]
     return [*map(to_text, found), *names], len(found) == wanted
 
 
-def _select(terms: Terms, trail: Trail, wanted: int) -> list[Expr]:
+def _select(terms: Terms, trail: Trail, wanted: int, other: Trail | None) -> list[Expr]:
     """From the cheapest relation up, each that tells something new and passes verification."""
     batches = list(find_relations(terms, trail))
     relations = [pair for batch in batches for pair in zip(batch.rows, batch.weights, strict=True)]
@@ -58,7 +72,9 @@ def _select(terms: Terms, trail: Trail, wanted: int) -> list[Expr]:
         (rows, weights), queue = relations[queue[0]], queue[1:]
         for formula in formulas(terms, rows, weights, trail.slack):
             gradient = trail.verify(formula)
-            if gradient is not None and is_new(gradient / np.abs(gradient).sum()):
+            if gradient is None or (other and other.verify(formula) is None):
+                continue
+            if is_new(gradient / np.abs(gradient).sum()):
                 found.append(formula)
                 news = untold @ gradient
                 untold -= np.outer(news, news) / (news @ news)

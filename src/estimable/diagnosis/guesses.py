@@ -26,8 +26,14 @@ Change = dict[int, float]
 
 
 def single_moves(space: Space, values: Floats) -> Floats:
-    """One flip, reciprocal or swap. Other parameters usually have to follow."""
-    return _applied(space, values, [*_mapped(space, values, MAPS[:2]), *_swaps(space, values)])
+    """A flip, reciprocal, swap or mirror image. Other parameters usually have to follow."""
+    flips = _mapped(space, values, MAPS[:1])
+    changes = [*_mapped(space, values, MAPS[1:2]), *_swaps(space, values), _merged(flips)]
+    changes += islice(_together(flips, 2), 200)
+    # Where one parameter is an offset from another, the two ends can change places.
+    offsets = [(i, j) for flip in flips for i in flip for j in range(len(values)) if j != i]
+    changes += [{i: -values[i], j: values[j] + values[i]} for i, j in offsets[:200]]
+    return _applied(space, values, changes)
 
 
 def sign_flips(space: Space, values: Floats) -> Floats:

@@ -90,15 +90,15 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
         error_sd = np.sqrt(_mean(((high - low)[:, :, 0] / 2) ** 2))
         shift = np.abs(mean - mean[:, :, :1]) + np.abs(sd - sd[:, :, :1])
         noise = max(1e-5, 10 * evidence.walks.accuracy) * (
-            sd[:, :, :1] + np.ptp(mean[:, :, :1], axis=(1, 3), keepdims=True) * 1e-2
+            sd[:, :, :1] + 1e-2 * _range(mean[:, :, 0].reshape(len(mean), -1))[:, None, None, None]
         )
         noise = (
             noise
-            + (1e-9 * np.abs(mean[:, :, :1])).max(axis=1, keepdims=True)
+            + 1e-9 * np.fmax.reduce(np.abs(mean[:, :, :1]), axis=1, keepdims=True)
             + (not engine.is_exact) * 0.01 * sd
         )
         moved = (shift > noise).any(axis=(1, 3))
-        heard = np.ptp(mean[:, :, 0], axis=2) + np.ptp(sd[:, :, 0], axis=2) > 1e-7 * sd[:, :, 0, 0]
+        heard = _range(mean[:, :, 0]) + _range(sd[:, :, 0]) > 1e-7 * _mean(sd[:, :, 0])
     silent = ~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2))
     paths = many.table(state.name for state in engine.states)
     prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
@@ -111,6 +111,11 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
         )
         for i, state in enumerate(engine.states)
     }
+
+
+def _range(values: Floats) -> Floats:
+    """Over the last axis, of the values that are numbers."""
+    return np.fmax.reduce(values, axis=-1) - np.fmin.reduce(values, axis=-1)
 
 
 def _mean(values: Floats) -> Floats:

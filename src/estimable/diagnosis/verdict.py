@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from estimable.algebra.ode import comparisons
 from estimable.diagnosis import names
 from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.evidence import Evidence, equal_under, finest_grids, gather
@@ -40,7 +41,8 @@ def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
     """`longest` is the study's largest horizon, for which compiled code is made."""
     bench = Bench(structure, steps, longest)
     try:
-        return _diagnose(bench)
+        with np.errstate(all="ignore"):  # searches try values at which a model overflows
+            return _diagnose(bench)
     except Unsure as doubt:
         return Diagnosis(_inconclusive(bench, str(doubt)), None)
 
@@ -49,7 +51,7 @@ def _diagnose(bench: Bench) -> Diagnosis:
     evidence = gather(bench)
     walks, chart, engine = evidence.walks, evidence.fingerprint.chart, bench.engine
     # Singular points are isolated. A slope that is missing all around belongs to a ridge.
-    if len(walks.singular) and not walks.pivots and flat_nearby(bench, evidence) is not False:
+    if len(walks.singular) and not walks.pivots and flat_nearby(bench, evidence):
         raise Unsure(
             "one direction has no measurable slope, here or nearby, yet no ridge could be "
             "followed along it; at best, estimates will be very poor"
@@ -138,18 +140,19 @@ def _information(evidence: Evidence, many: Data, method: Method | None = None) -
     likelihood = replace(
         fingerprint.likelihood, method=method or fingerprint.likelihood.method, data=many
     )
-    fisher = information(likelihood, fingerprint.chart, steps)
-    # Laplace's scores are biased by design, so the sampled likelihood takes that test for it.
-    tested = fisher
+    # Laplace's scores are biased by design, so the sampled likelihood takes the test for it.
+    check = None
     if evidence.check and not method:
-        few = many.subset(128, evidence.check.data.steps)
-        tested = information(replace(evidence.check.likelihood, data=few), fingerprint.chart, steps)
-    if tested.imbalance > IMBALANCE:
-        raise Unsure(
-            f"the scores do not average to zero (z = {tested.imbalance:.0f}), so the computed "
-            "likelihood is not that of the simulated data; a hidden state may have several modes"
-        )
-    return fisher
+        check = replace(evidence.check.likelihood, data=many.subset(128, evidence.check.data.steps))
+    for length in (1, 0.1):  # along a weak, curved direction, long steps bias the scores
+        fisher = information(likelihood, fingerprint.chart, length * steps)
+        tested = information(check, fingerprint.chart, length * steps) if check else fisher
+        if tested.imbalance < IMBALANCE:
+            return fisher
+    raise Unsure(
+        f"the scores do not average to zero (z = {tested.imbalance:.0f}), so the computed "
+        "likelihood is not that of the simulated data"
+    )
 
 
 def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
@@ -215,6 +218,13 @@ def _notes(bench: Bench, evidence: Evidence) -> list[str]:
             "further out. Estimates there improve more slowly than usual as T grows, and have no "
             "Cramér-Rao bound."
         )
+    structure = bench.structure
+    values = bench.steps * structure.series * len(structure.observed)
+    if values < bench.size and not evidence.walks.pivots:
+        notes.append(
+            f"There are more parameters ({bench.size}) than observations ({values}), so expect "
+            "many data sets to have no best fit."
+        )
     if bench.engine.edges:
         notes.append(
             "The range of the data moves with the parameters. So there is no Cramér-Rao bound, and "
@@ -225,6 +235,15 @@ def _notes(bench: Bench, evidence: Evidence) -> list[str]:
 
 def _inconclusive(bench: Bench, doubt: str) -> Horizon:
     structure, space = bench.structure, Space(bench.structure)
+    density, notes = bench.engine.density, []
+    if density and not bench.engine.is_exact:
+        hidden = {*density.controls, *(carry.symbol for carry in density.latent)}
+        written = [eq.value for eq in structure.equations if not eq.draw]
+        if comparisons(written) and any(t.symbols & hidden for t in comparisons(density.terms)):
+            notes.append(
+                "A condition on a hidden variable makes the density jump, which the integration "
+                "cannot follow. Smooth the switch with logistic()."
+            )
     derived = space.evaluate(structure.derived.values(), space.truth)
 
     def unknown(names: Any, values: Floats) -> dict[str, Quantity]:
@@ -236,6 +255,7 @@ def _inconclusive(bench: Bench, doubt: str) -> Horizon:
         verdict="inconclusive",
         reason=f"{doubt[0].upper()}{doubt[1:]}.",
         rank=None,
+        notes=notes,
         likelihood=bench.engine.main.name,
         parameters=unknown(structure.parameters, space.truth),
         derived=unknown(structure.derived, derived),

@@ -29,5 +29,5 @@ def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
     """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
     start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
     return maximise(
-        charted_density(posterior, chart, which), start, basis, 0.15, 0.05, iterations=20
+        charted_density(posterior, chart, which), start, basis, 0.3, 0.05, iterations=20
     )

@@ -12,12 +12,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimable.algebra.derivative import derivative, jacobian
-from estimable.algebra.expression import ZERO, Expr, substitute, symbol, total, where
+from estimable.algebra.expression import (
+    ZERO,
+    Expr,
+    substitute,
+    symbol,
+    total,
+    where,
+)
 from estimable.algebra.invert import log_abs, peel
 from estimable.algebra.root import root
 from estimable.errors import ModelError
 from estimable.inference.data import Floats, measured
-from estimable.inference.step import Carry, Hidden, Step, Term, linked, reached, split_carries
+from estimable.inference.step import Carry, Hidden, Step, Term, linked, split_carries
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -82,8 +89,6 @@ def derive(step: Step) -> Density:
         if t.control and t.equation.draw
     }
     controls = [*step.noises, *links]
-    # An observation with no noise of its own can be solved for a hidden draw, as for t errors.
-    solvable = [*step.noises, *_hidden_draws(step)]
     draws = {term.control: _draw_term(step, term) for term in step.draws}
     terms, scales, idle = [], [], []
 
@@ -99,7 +104,9 @@ def derive(step: Step) -> Density:
             value = current(term.value)
             needed = _symbols(map(current, _uses_besides(step, term)))
             shared = needed | _symbols(current(state.working) for state in step.hidden)
-            noise = _pivot(step, term, value, [n for n in solvable if n not in solved], shared)
+            noise = _pivot(
+                step, term, value, [n for n in step.disturbances if n not in solved], shared
+            )
             solution, scale = solve(value, noise, symbol(name, 0))
             log_density = scale if noise in links else log_normal(solution) + scale
             scales.append(where(mask or 1, scale, 0))
@@ -139,36 +146,6 @@ def derive(step: Step) -> Density:
         states=tuple(state for state in hidden if state.name not in internal),
         guess=tuple(step.guess.items()),
     )
-
-
-def support_edges(step: Step) -> list[Expr]:
-    """The ends of each observation's range, where they are finite and move with the parameters,
-    in units of their usual distance from the data."""
-    parameters = step.data.structure.parameters
-    nudged = {
-        symbol(name): p.value * (1 - 1e-4 / (i + 2)) + 1e-200
-        for i, (name, p) in enumerate(parameters.items())
-    }
-    noises, edges = [*step.noises, *_hidden_draws(step)], []
-    for term in step.observations:
-        for noise in [noise for noise in noises if noise in term.value.symbols]:
-            for far in (-1e8, 1e8):
-                edge, beyond = (
-                    substitute([term.value], {noise: ZERO + at})[0] for at in (far, 10 * far)
-                )
-                if edge.symbols & nudged.keys() and not reached([edge], step.carries) & {*noises}:
-                    here = step.at_truth(edge)
-                    spread = np.abs(here - step.at_truth(term.value))
-                    with np.errstate(invalid="ignore"):
-                        settled = np.abs(step.at_truth(beyond) - here) < 1e-6 * spread
-                    if settled.all() and np.any(step.at_truth(edge, nudged) != here):
-                        edges.append(edge / np.median(spread))
-    return edges
-
-
-def _hidden_draws(step: Step) -> list[Expr]:
-    observed = step.data.structure.observed
-    return [t.control for t in step.draws if t.control and t.equation.name not in observed]
 
 
 def _uses_besides(step: Step, term: Term) -> list[Expr]:

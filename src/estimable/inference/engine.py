@@ -11,8 +11,9 @@ import numpy as np
 from estimable.errors import ModelError
 from estimable.inference.chain_grid import Chain, ChainGrid, chain_form
 from estimable.inference.data import Data
-from estimable.inference.density import Density, derive, no_density, support_edges
+from estimable.inference.density import Density, derive, no_density
 from estimable.inference.direct import Direct
+from estimable.inference.edges import support_edges
 from estimable.inference.grid import Grid
 from estimable.inference.kalman import Kalman, linear_form
 from estimable.inference.laplace import Laplace

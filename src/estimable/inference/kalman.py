@@ -73,7 +73,6 @@ def linear_form(step: Step, density: Density | None) -> Linear | None:
 class Kalman:
     name = "exact (Kalman filter)"
     stepwise = True
-    width = 1024
 
     def __init__(self, form: Linear) -> None:
         self.form = form
@@ -117,6 +116,7 @@ class Kalman:
             self._carries.append(start)
         squares = [v * v * p for v, p in zip(self._innovations, self._precisions, strict=True)]
         self._terms = stored(Sweep(self._carries, [scale - 0.5 * total(squares)]))
+        self.width = 1024 if self.cost < 400 else 256  # a large filter is too slow to compile twice
 
     @property
     def cost(self) -> int:

@@ -50,7 +50,7 @@ class Lanes:
     @property
     def capacity(self) -> int:
         longest = max(self.data.steps, self.data.longest)
-        return max(64, 1 << (longest - 1).bit_length()) if self.compiled else self.data.steps
+        return max(32, 1 << (longest - 1).bit_length()) if self.compiled else self.data.steps
 
 
 class Sweep:

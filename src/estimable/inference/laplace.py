@@ -79,7 +79,8 @@ class Laplace:
         self._forward = self.rollout(LENGTH)
         guess = dict(density.guess)
         self._guess = Sweep([], [guess[u] for u in [*self._path, *density.start_controls]])
-        sweeps = self._known, self._guess, self._backward, self._forward
+        self._cost = Sweep([Carry(COST, self.start_cost, COST + self.step_cost)], [], [COST])
+        sweeps = self._known, self._guess, self._cost, self._backward, self._forward
         self.mode = Kernel(self._find_mode, [JOINT, *(r for s in sweeps for r in s.roots)])
 
     @property
@@ -139,6 +140,11 @@ class Laplace:
         laws = [xp.zeros_like(guess[0]) for _ in _entries(self.laws)]
         start_laws = [lanes for _ in _entries(self.start_laws)]
 
+        # The guess need not obey the dynamics, so no path has to beat its cost. But a first step
+        # that does far worse is too long.
+        guessed = self.around(context, Mode(None, known + path + laws, first + start_laws))
+        ceiling = guessed.sweep(self._cost)[1][0] + 3
+
         def iterate(search: _Search) -> _Search:
             here = self.around(
                 context, Mode(None, known + search.path + laws, search.first + start_laws)
@@ -153,10 +159,8 @@ class Laplace:
             count = context.steps * len(self.density.controls) + len(self.density.start_controls)
             volume = 0.5 * (count * LOG_2PI - log_determinant)
             value += xp.where(context.fixed[JOINT], 0 * volume, volume)
-            value = xp.where(
-                decrement < xp.where(rough, 2, 0.01), value, np.nan
-            )  # a kink stops it short
-            value = xp.where(search.straight, np.nan, value)
+            close = decrement < xp.where(rough, 2, 0.01)  # a kink stops it short of settling
+            value = xp.where(close & ~search.straight, value, np.nan)
             value = xp.where(search.finished, search.value, value)
             finished |= search.finished
 
@@ -166,7 +170,8 @@ class Laplace:
             trial = trial.until(xp.where(finished.all(), np.uint32(0), context.steps))
             new_path, (cost, *new_first) = trial.sweep(self._forward)
             near = (decrement < 1e-4) & xp.isfinite(cost)  # where rounding hides the gain
-            better = ~finished & ((cost < search.cost) | near)
+            wild = (cost > ceiling) & (search.length > 0.01)
+            better = ~finished & ((cost < search.cost) | near) & (xp.isfinite(search.cost) | ~wild)
 
             def best(new: list[Any], old: list[Any]) -> list[Any]:
                 return [xp.where(better, a, b) for a, b in zip(new, old, strict=True)]

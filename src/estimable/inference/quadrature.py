@@ -5,7 +5,9 @@ slices through it, and the slices climb to the mode. Two separate sets of nodes 
 Where it is large, the slices are fitted again, now around the mode, and get more nodes.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +24,15 @@ from estimable.results import outcomes
 # A mode's error, in posterior standard deviations: more nodes are used above the first figure,
 # and the mode is not found above the second.
 GOOD, ACCEPTABLE = 0.05, 0.5
-WELL_FITTED = 0.7  # the effective share of the nodes
+WELL_FITTED, ROUGHLY_FITTED = 0.7, 0.6  # the effective share of the nodes
+
+
+class Summary(NamedTuple):
+    """Some of the posteriors, each as weighted parameter values."""
+
+    rows: Indices
+    nodes: Floats  # (rows, nodes, free parameters)
+    weights: Floats
 
 
 @dataclass
@@ -31,26 +41,44 @@ class Marginals:
     on_bound: Flags
     error: Floats  # (n,): the largest over the parameters
     outcome: NDArray[np.object_]
-    nodes: Floats  # (n, nodes, free parameters): with `weights`, a summary of each posterior
-    weights: Floats
+    summaries: Iterator[Summary]  # computed on demand
 
 
 def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Marginals:
-    chart, size = Softened(posterior.space, posterior.root), len(posterior.root)
+    chart = Softened(posterior.space, posterior.root)
     density, bulk = charted_density(posterior, chart, which), find_centres(posterior, chart, which)
-    alive = np.flatnonzero(bulk.converged | bulk.stalled)
+    # The centre need only be rough. Where a posterior is improper, the search runs far away.
+    offsets = np.linalg.solve(chart.basis(posterior.root), (bulk.point - chart.origin).T)
+    near = np.isfinite(bulk.value) & (np.abs(offsets).max(axis=0) < 10)
+    alive = np.flatnonzero(bulk.converged | bulk.stalled | near)
     with np.errstate(all="ignore"):
         _adapt(density, bulk, alive, most_nodes)
         values, error, on_bound = _modes(density, chart, bulk, alive, most_nodes)
-        summary = rule(size, _summary_size(posterior), 0)
-        weights = np.full((len(which), len(summary.nodes)), np.nan)
-        weights[alive] = _weights(density, bulk, alive, summary)
-        nodes = chart.outward(bulk.point[:, None] + summary.nodes @ bulk.basis.swapaxes(1, 2))
     outcome = np.full(len(which), outcomes.FOUND, dtype=object)
     outcome[on_bound.any(axis=1)] = outcomes.ON_BOUND
     outcome[~(error.max(axis=1) < ACCEPTABLE)] = outcomes.UNRESOLVED
     outcome[np.isnan(values).any(axis=1)] = outcomes.NO_MODE
-    return Marginals(values, on_bound, error.max(axis=1), outcome, nodes, weights)
+    found = np.flatnonzero((outcome == outcomes.FOUND) | (outcome == outcomes.ON_BOUND))
+    summaries = _summaries(density, chart, bulk, found, _summary_size(posterior))
+    return Marginals(values, on_bound, error.max(axis=1), outcome, summaries)
+
+
+def _summaries(
+    density: Objective, chart: Chart, bulk: Climb, rows: Indices, count: int
+) -> Iterator[Summary]:
+    """A posterior that is far from Gaussian gets more nodes."""
+    for factor, least_fit in ((1, ROUGHLY_FITTED), (4, 0)):
+        nodes = rule(bulk.point.shape[1], factor * count, 0)
+        with np.errstate(all="ignore"):
+            weights = _weights(density, bulk, rows, nodes)
+            good = nodes.fit(weights) >= least_fit
+            points = bulk.point[rows[good], None] + nodes.nodes @ bulk.basis[rows[good]].swapaxes(
+                1, 2
+            )
+            _refit(bulk, rows[~good], nodes, weights[~good])
+        if good.any():
+            yield Summary(rows[good], chart.outward(points), weights[good])
+        rows = rows[~good]
 
 
 def _summary_size(posterior: Posterior) -> int:
@@ -64,6 +92,11 @@ def _weights(density: Objective, bulk: Climb, rows: Indices, nodes: Rule) -> Flo
     return nodes.weights(at_offsets(density, bulk.point[rows], rows, bulk.basis[rows], nodes.nodes))
 
 
+def _refit(bulk: Climb, rows: Indices, nodes: Rule, weights: Floats) -> None:
+    bulk.point[rows] += np.einsum("nij,nj->ni", bulk.basis[rows], nodes.mean(weights))
+    bulk.basis[rows] = bulk.basis[rows] @ nodes.root(weights)
+
+
 def _adapt(density: Objective, bulk: Climb, rows: Indices, most_nodes: int) -> None:
     """Move each Gaussian to its posterior's mean and covariance, for as long as it fits badly."""
     size = bulk.point.shape[1]
@@ -71,8 +104,7 @@ def _adapt(density: Objective, bulk: Climb, rows: Indices, most_nodes: int) -> N
     for attempt in range(3):
         nodes = rule(size, count, attempt)
         weights = _weights(density, bulk, rows, nodes)
-        bulk.point[rows] += np.einsum("nij,nj->ni", bulk.basis[rows], nodes.mean(weights))
-        bulk.basis[rows] = bulk.basis[rows] @ nodes.root(weights)
+        _refit(bulk, rows, nodes, weights)
         rows = rows[nodes.fit(weights) < WELL_FITTED]
         count = min(2 * count, max(count, size * most_nodes))
 
@@ -101,7 +133,8 @@ def _modes(
     fewest = 8 if size <= 2 else min(8 * (size - 1), 32)
     most = max(fewest, most_nodes // 4 * 4)
     rows, columns = np.repeat(alive, size), np.tile(np.arange(size), len(alive))
-    refine(Frames.through(bulk.point, bulk.basis, rows, columns), fewest, rounds=2)
+    rounds = 2 if most_nodes >= fewest else 1
+    refine(Frames.through(bulk.point, bulk.basis, rows, columns), fewest, rounds)
     bound = space.nearest_bound(values)
     on_bound = np.abs(values - bound) < np.where(at_end, 0.3, 0.01) * spread
     return np.where(on_bound, bound, np.where(at_end, np.nan, values)), error, on_bound

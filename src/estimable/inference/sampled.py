@@ -52,7 +52,7 @@ class Sampled:
                 # A draw that leaves the model's domain has no weight.
                 logs = np.fmax(log_weights[start : start + BATCH, None] - costs, -np.inf)
                 total = np.logaddexp(total, logsumexp(logs, axis=1))
-        return total
+        return np.where(np.isnan(mode.value), np.nan, total)  # draws far from the mode mislead
 
     def smooth(self, lanes: Lanes) -> Sequence[Any]:
         return self.laplace.smooth(lanes)

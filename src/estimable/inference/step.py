@@ -57,6 +57,13 @@ class Step:
     guess: dict[Expr, Expr]  # each unknown, in terms of the data's hidden paths
     data: Data
 
+    @property
+    def disturbances(self) -> list[Expr]:
+        """What an observation can be solved for: noises, and hidden draws such as t errors."""
+        observed = self.data.structure.observed
+        hidden = [t.control for t in self.draws if t.control and t.equation.name not in observed]
+        return [*self.noises, *hidden]
+
     def at_truth(self, node: Expr, changes: Mapping[Expr, Any] | None = None) -> Floats:
         """An expression along the simulated paths, shaped (steps, lanes)."""
         structure = self.data.structure

@@ -10,8 +10,8 @@ from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.engine import Engine
 from estimable.inference.laplace import ROUGH
 from estimable.inference.maxima import find_maxima
-from estimable.inference.paper_checks import paper_checks
 from estimable.inference.method import Likelihood
+from estimable.inference.paper_checks import paper_checks
 from estimable.inference.posterior import Posterior
 from estimable.inference.quadrature import marginal_modes
 from estimable.inference.states import marginal_state_modes, state_modes
@@ -97,14 +97,15 @@ def _by_quadrature(job: Job, engine: Engine, posterior: Posterior, which: Indice
     result = marginal_modes(replace(posterior, likelihood=likelihood), which, most_nodes)
     fits = _fits(engine, posterior, result.values, result.outcome, result.on_bound)
     fits.diagnostics["mode_error"] = result.error
-    if fits.states is not None and (found := is_found(result.outcome)).any():
+    if fits.states is not None:
         exact = None
         if job.fitting.state_method and likelihood.method is engine.main:
             exact = replace(likelihood, method=engine.methods()[job.fitting.state_method])
-        nodes, weights = space.complete(result.nodes[found]), result.weights[found]
-        fits.states[found] = marginal_state_modes(
-            engine.states, _smoother(engine, likelihood), exact, nodes, weights, which[found]
-        )
+        smoother = _smoother(engine, likelihood)
+        for rows, nodes, weights in result.summaries:
+            fits.states[rows] = marginal_state_modes(
+                engine.states, smoother, exact, space.complete(nodes), weights, which[rows]
+            )
     return fits
 
 

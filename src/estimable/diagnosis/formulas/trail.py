@@ -74,7 +74,7 @@ class Trail:
         scales = np.append(np.minimum(scale[1:], scale[0]), [scale[0]] * len(self.tangents))
         constant = np.all(np.abs(self.drift(values, slopes[0])) <= self.slack * scales)
         # A part that is lost in the slack could be anything.
-        resolved = parts.max(axis=0).min() > CLEAR * self.slack * parts[0].max()
+        resolved = parts.max(axis=0).min() > max(CLEAR * self.slack, 1e-4) * parts[0].max()
         # On a walk too short to show a bend, a sum passes for a product.
         far = np.any(self.reach[used] > CLEAR * self.slack * np.abs(self.points[0, used]))
         return slopes[0] if constant and resolved and far else None
