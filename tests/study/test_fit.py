@@ -102,6 +102,12 @@ def test_a_constraint_holds():
     assert "edge of a constraint" in report.result.notes[0]
 
 
+def test_a_derived_quantity_that_does_not_exist_at_the_fit_gets_no_sd_or_interval():
+    model = model_of("y[t] = a + eps[t]", {"a": 1}, derived={"log_a": "log(a)"})
+    found = estimable.fit(model, {"y": [-1, -2, -3]}).derived["log_a"]
+    assert (found.estimate, found.sd, found.interval) == (None, None, None)
+
+
 def test_what_cannot_be_estimated_gets_no_sd():
     y = np.random.default_rng(1).normal(3, 1, 40)
     model = model_of("y[t] = a * b + eps[t]", {"a": 1, "b": 1})

@@ -148,6 +148,7 @@ def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, 
     held = np.zeros(len(estimate), dtype=bool)
     held[np.flatnonzero(space.free)] = on_bound
     usable = np.array([each is not False for each in observable.values()]) & maxima.found[0]
+    usable &= np.isfinite(estimate)
     sd[~usable | (sd == 0)] = np.nan
     ends = intervals.curvature_intervals(space, values, sd)
     profiled = usable & (intervals.is_affordable(posterior, usable.sum()) | np.isnan(sd))

@@ -53,7 +53,7 @@ def sweep_verdicts(
         if sweep.samples:
             _mark(ax, x, _values(sweep, varied[1]), found)
         else:
-            badness = np.array([-1 if o == INVALID else OUTCOMES.index(o) for o in found])
+            badness = np.array([-1 if o == INVALID else OUTCOMES.index(o) for o in found], float)
             _cells(ax, sweep, varied, [to_rgba(_COLOURS[o]) for o in found], badness)
             for each in sorted(set(found), key=OUTCOMES.index):
                 ax.plot([], [], "s", color=_COLOURS[each], label=each)
