@@ -10,6 +10,7 @@ import pytest
 from jax.scipy import stats
 from jax.scipy.special import expit, log_ndtr, ndtr
 from known import build
+from scipy.ndimage import gaussian_filter1d
 
 import estimable
 
@@ -126,31 +127,37 @@ def sample(case, data):
     return np.asarray(draws).reshape(len(data), CHAINS, DRAWS, -1).transpose(0, 3, 1, 2)
 
 
-def mode_and_noise(chains, link):
-    """The mode of `link(draw)`, and its standard error by a jackknife over the chains.
+def kernel_noise(chains):
+    """The standard error of the usual answer from such a run: the mode of a kernel estimate."""
+    grid = np.linspace(*np.quantile(chains, [0.001, 0.999]), 801)
+    width = 1.06 * np.std(chains) * chains.size**-0.2 / (grid[1] - grid[0])
+    counts = np.array([np.histogram(chain, grid)[0] for chain in chains], float)
+    smooth = gaussian_filter1d(counts, width, axis=1)
+    resampled = np.random.default_rng(0).integers(len(chains), size=(200, len(chains)))
+    return np.std(grid[smooth[resampled].sum(axis=1).argmax(axis=1)])
+
+
+def sharp_mode(chains, link):
+    """The mode of `link(draw)`, with far less noise than a kernel estimate has.
 
     A polynomial is fitted to the log of a histogram by Poisson regression. Unlike a kernel
     estimate it does not smear the peak, so skew does not shift it.
     """
     low, high = np.quantile(chains, [0.001, 0.999])
     edges = np.linspace(low, high, 61)
-    counts = np.array([np.histogram(chain, edges)[0] for chain in chains])
+    counts = np.histogram(chains, edges)[0]
     widths = np.diff(link(edges))
     basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(widths)), 5)
     grid = np.linspace(-1, 1, 4001)
     written = np.asarray(link((low + high) / 2 + grid * (edges[-1] - edges[1]) / 2))
 
-    def mode(seen):
-        log_mean = np.log(seen + 0.5)
-        for _ in range(6):
-            mean = np.exp(log_mean)
-            working = log_mean - np.log(widths) + seen / mean - 1
-            fit = np.linalg.solve(basis.T * mean @ basis, basis.T * mean @ working)
-            log_mean = basis @ fit + np.log(widths)
-        return written[np.polynomial.legendre.legval(grid, fit).argmax()]
-
-    total = counts.sum(axis=0)
-    return mode(total), np.sqrt(len(chains) - 1) * np.std([mode(total - each) for each in counts])
+    log_mean = np.log(counts + 0.5)
+    for _ in range(6):
+        mean = np.exp(log_mean)
+        working = log_mean - np.log(widths) + counts / mean - 1
+        fit = np.linalg.solve(basis.T * mean @ basis, basis.T * mean @ working)
+        log_mean = basis @ fit + np.log(widths)
+    return written[np.polynomial.legendre.legval(grid, fit).argmax()]
 
 
 def gaps_and_noises(case, ours, data):
@@ -162,16 +169,15 @@ def gaps_and_noises(case, ours, data):
         for index in np.ndindex(ours.shape):
             chains, link = draws[index], links[index[1]]
             assert numpyro.diagnostics.split_gelman_rubin(chains) < 1.01, "the reference is unsound"
-            mode, noise = mode_and_noise(chains, link)
-            spread = np.std(np.asarray(link(chains)))
+            written = np.asarray(link(chains))
+            mode, noise, spread = sharp_mode(chains, link), kernel_noise(written), np.std(written)
             gaps[index], noises[index] = (ours[index] - mode) / spread, noise / spread
     return gaps, noises
 
 
 def test_the_reference_finds_the_mode_of_a_skewed_density():
     draws = np.log(np.random.default_rng(0).gamma(4, size=(CHAINS, 100_000)))
-    mode, noise = mode_and_noise(draws, np.exp)
-    assert abs(mode - 3) < 3 * noise < 0.05
+    assert sharp_mode(draws, np.exp) == pytest.approx(3, abs=0.03)
 
 
 @pytest.mark.parametrize("make", [poisson, copula, volatility])
@@ -191,5 +197,4 @@ def test_default_marginal_modes_are_within_the_noise_of_long_runs(make):
         )
         ratios[name] = gap / noise
     assert not estimator.failures
-    # Exact modes would give about 1. Chance takes a dozen parameter estimates up to 2.
-    assert max(ratios.values()) < 2, ratios
+    assert max(ratios.values()) < 1, ratios

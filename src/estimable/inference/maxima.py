@@ -64,15 +64,12 @@ def climb_from(
     basis = chart.basis(posterior.root)
     # Poles are the rule for a joint density, and following each of them far is slow.
     collapse = 3e4 if posterior.likelihood.joint else 1e9
-    iterations = 60 if tolerance < 1e-3 else 15
     climb = maximise(
-        objective, chart.inward(start), basis, posterior.step, tolerance, iterations, collapse
+        objective, chart.inward(start), basis, posterior.step, tolerance, collapse=collapse
     )
     values = chart.outward(climb.point)
     on_bound, rising = _probe_bounds(density, posterior.space, which, values, climb.value)
     with np.errstate(all="ignore"):
-        in_basis = np.linalg.inv(basis) @ climb.basis
-        growth = np.linalg.slogdet(in_basis)[1]
         distance = np.linalg.norm(np.linalg.solve(basis, (climb.point - chart.origin).T), axis=0)
         gaps = np.abs(values - posterior.space.nearest_bound(values))
         near_bound = (gaps < 0.1 * _room(posterior)).any(axis=1)
@@ -84,8 +81,8 @@ def climb_from(
         (settled & on_bound.any(axis=1) & (peaked | (distance < 1e3)), outcomes.ON_BOUND),
         # Just inside a bound, the mirror image of a peak hides its fall on that side.
         (peaked | (settled & near_bound & (distance < 1e3)), outcomes.FOUND),
-        (growth < -np.log(1e4), outcomes.UNBOUNDED),
-        (settled | (growth > np.log(100)) | (distance > 100), outcomes.NO_FINITE_MAXIMUM),
+        (climb.growth < -np.log(1e4), outcomes.UNBOUNDED),
+        (settled | (climb.growth > np.log(100)) | (distance > 100), outcomes.NO_FINITE_MAXIMUM),
     ]
     outcome = np.full(len(which), outcomes.NOT_CONVERGED, dtype=object)
     for applies, name in reversed(cases):

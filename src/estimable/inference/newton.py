@@ -24,6 +24,7 @@ class Climb:
     point: Floats  # (n, p)
     value: Floats
     basis: Floats  # (n, p, p): basis @ basis.T is the inverse of minus the Hessian
+    growth: Floats  # the log of the factor by which the basis's volume has grown
     converged: Flags
     stalled: Flags  # no step gained anything, yet it is not a clear maximum
 
@@ -46,11 +47,11 @@ def maximise(
         start.copy(),
         objective(start, everyone),
         np.array(np.broadcast_to(basis, (count, size, size))),
+        np.zeros(count),
         np.full(count, size == 0),
         np.zeros(count, dtype=bool),
     )
     radius, idle = np.full(count, 4.0 + np.sqrt(size)), np.zeros(count, dtype=int)
-    volume = np.linalg.slogdet(climb.basis)[1]
     active = everyone[np.isfinite(climb.value) & (size > 0)]
     with np.errstate(all="ignore"):
         for _ in range(iterations):
@@ -70,9 +71,7 @@ def maximise(
             done |= curved & ~gained & (length < 0.05) & (idle[active] > 1)
             climb.converged[active] = done
             climb.stalled[active] = ~done & (idle[active] >= 4)
-            collapsed = np.linalg.slogdet(climb.basis[active])[1] < volume[active] - np.log(
-                collapse
-            )
+            collapsed = climb.growth[active] < -np.log(collapse)
             active = active[~done & ~collapsed & (idle[active] < 4)]
     return climb
 
@@ -120,6 +119,7 @@ def _propose(
     curvatures, axes = np.linalg.eigh(bend)
     widths = np.clip(np.abs(curvatures), FLATTEST, 1e8) ** -0.5
     climb.basis[active] = basis @ (axes * widths[:, None])
+    climb.growth[active] += np.log(widths).sum(axis=1)
     move = np.einsum("nij,ni->nj", axes, gradient) * widths
     # At a saddle the gradient shows no way out, but the curvature does.
     move = np.where(curvatures < -FLATTEST, np.copysign(np.maximum(np.abs(move), 0.3), move), move)

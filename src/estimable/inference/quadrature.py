@@ -85,7 +85,8 @@ def _summary_size(posterior: Posterior) -> int:
     """The shorter the series, the more a state's estimate depends on the parameters."""
     data = posterior.likelihood.data
     steps = data.steps * data.structure.series
-    return (32 if len(posterior.root) <= 2 else 64) * (4 if steps <= 6 else 2 if steps <= 16 else 1)
+    few = len(posterior.root) <= 2 or len(data.structure.initial) > 6  # or each is costly
+    return (32 if few else 64) * (4 if steps <= 6 else 2 if steps <= 16 else 1)
 
 
 def _weights(density: Objective, bulk: Climb, rows: Indices, nodes: Rule) -> Floats:

@@ -102,9 +102,14 @@ def _mixture_mode(parts: Smoothed, weights: Floats, link: str | None) -> Floats:
         precisions = unit**2 / (np.maximum(parts.variance, 0.02 * within) + blur * between)
         heights = weights * np.sqrt(precisions)
         position = average(centres)
+        # In these units single precision is plenty, and the loop below is twice as quick.
+        centres, precisions, heights = (
+            a.astype(np.float32) for a in (centres, precisions, heights)
+        )
         for _ in range(4):
-            pulls = (centres - position) * precisions
-            masses = heights * np.exp(-0.5 * pulls * (centres - position))
+            gaps = centres - position.astype(np.float32)
+            pulls = gaps * precisions
+            masses = heights * np.exp(-0.5 * pulls * gaps)
             total = masses.sum(axis=1, keepdims=True)
             slope = (masses * pulls).sum(axis=1, keepdims=True) / total
             bend = (masses * (precisions - pulls**2)).sum(axis=1, keepdims=True) / total + slope**2

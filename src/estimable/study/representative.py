@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from estimable.inference.data import Flags, Floats, Indices
-from estimable.inference.maxima import climb_from
-from estimable.inference.method import Likelihood
+from estimable.inference.newton import maximise
 from estimable.inference.posterior import Posterior
-from estimable.inference.space import Space, Stretched
+from estimable.inference.slices import Frames
+from estimable.inference.space import Softened, Space, Stretched
 from estimable.model.simulate import drawn_noise
 from estimable.points.representative import representative
 from estimable.results.check import Horizon, Profile, Representative, Surface
@@ -37,9 +37,6 @@ def fit_representative(
 ) -> dict[str, Any]:
     """The fields `representative` and, with `landscape`, `profiles` and `surface`."""
     engine, posterior = job.prepare(representative_point(job))
-    likelihood = posterior.likelihood
-    quickest = Likelihood.quickest(likelihood.method, likelihood.data, likelihood.tolerance)
-    posterior = replace(posterior, likelihood=quickest)
     fit = by_maximum(job, replace(engine, states=()), job.fitting.refined(engine, posterior), ONLY)
     found = bool(is_found(fit.outcome)[0])
     shown = found & np.array([q.observable is not False for q in horizon.parameters.values()])
@@ -73,17 +70,19 @@ def _landscape(
         low, high = np.sort([middle, chart.origin], axis=0)
         return chart.outward(np.linspace(low - reach * widths, high + reach * widths, count)).T
 
-    def profile(i: int) -> Profile:
-        """Wider if it looks flat but is not."""
-        for reach in (3, 7):
-            found = _profile(posterior, centre, i, grid(21, reach)[i], variance[i])
-            if moving[i] or any(height is None or height < -1 for height in found.profile):
-                break
-        return found
-
     vagueness = widths * np.abs(chart.slopes(middle)) / np.maximum(np.abs(centre), 1e-300)
     vaguest = np.lexsort((-vagueness, np.isfinite(variance)))[:MOST_PROFILES]
-    profiles = {names[i]: profile(i) for i in sorted(vaguest)}
+    profiles, waiting = {}, np.sort(vaguest)
+    for reach in (3, 7):  # wider, where a profile looks flat but is not
+        values = grid(21, reach)
+        heights = _profiles(posterior, centre, waiting, values)
+        for k, row in zip(waiting, heights, strict=True):
+            taylor = -0.5 * (values[k] - centre[k]) ** 2 / variance[k]
+            profiles[names[k]] = Profile(
+                values=values[k].tolist(), profile=row.tolist(), taylor=taylor.tolist()
+            )
+        if not len(waiting := waiting[~moving[waiting] & np.all(heights > -1, axis=1)]):
+            break
     if len(names) < 2:
         return {"profiles": profiles}
     unit = posterior.root / np.linalg.norm(posterior.root, axis=1, keepdims=True)
@@ -104,25 +103,20 @@ def _landscape(
     return {"profiles": profiles, "surface": surface}
 
 
-def _profile(
-    posterior: Posterior, centre: Floats, held: int, values: Floats, variance: float
-) -> Profile:
-    structure, root = posterior.space.structure, posterior.root
-    others = Space(structure, (list(structure.parameters)[held],))
-    # The last columns of Q span the moves that leave the held parameter alone.
-    across = np.linalg.qr(root[held, :, None], mode="complete")[0][:, 1:]
-    rest = replace(posterior, space=others, root=np.delete(root @ across, held, axis=0))
+def _profiles(posterior: Posterior, centre: Floats, held: Indices, grid: Floats) -> Floats:
+    """The highest density with each of these parameters at each value in its row of `grid`."""
+    chart, columns = Softened(posterior.space, posterior.root), np.repeat(held, grid.shape[1])
+    middle, stops = chart.inward(centre), chart.inward(grid.T).T[held]
+    frames = Frames.through(middle[None], chart.basis(posterior.root)[None], 0 * columns, columns)
+    starts = frames.points((stops.ravel() - middle[columns]) / frames.own(frames.along))
 
-    def density(free: Floats, rows: Indices) -> Floats:
-        return posterior(np.insert(free, held, values[rows], axis=1), 0 * rows)
+    def density(z: Floats, rows: Indices) -> Floats:
+        values = chart.outward(starts[rows] + np.einsum("nij,nj->ni", frames.across[rows], z))
+        return np.where(chart.space.allows(values), posterior(values, 0 * rows), np.nan)
 
-    start = np.tile(np.delete(centre, held), (len(values), 1))
-    heights = climb_from(rest, density, np.arange(len(values)), start, 1e-3).log_density
-    return Profile(
-        values=values.tolist(),
-        profile=_from_peak(heights).tolist(),
-        taylor=(-0.5 * (values - centre[held]) ** 2 / variance).tolist(),
-    )
+    size = len(middle) - 1
+    climb = maximise(density, np.zeros((len(columns), size)), np.eye(size), 0.05, 0.01, 16)
+    return np.array([_from_peak(row) for row in climb.value.reshape(stops.shape)])
 
 
 def _from_peak(heights: Floats) -> Floats:

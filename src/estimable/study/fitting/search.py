@@ -121,7 +121,7 @@ def _approach(posterior: Posterior, starts: Floats, heights: Floats, basis: Floa
     """
     chart, count = Stretched(posterior.space), len(starts)
     flags = np.zeros((2, count), dtype=bool)
-    climb = Climb(starts, heights, np.tile(basis, (count, 1, 1)), *flags)
+    climb = Climb(starts, heights, np.tile(basis, (count, 1, 1)), np.zeros(count), *flags)
     active = np.arange(count)
     for _ in range(_RESTARTS):
         scale = np.maximum(np.abs(climb.value[active]) / 1e3, 1)
