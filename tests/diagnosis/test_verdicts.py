@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from known import build, known, lost, positive, quick, stable
 
+import estimable
 from estimable.diagnosis.verdict import diagnose
 from estimable.model.structure import Draw
 
@@ -16,6 +17,18 @@ def test_mean_and_variance_need_two_observations():
     assert (one.verdict, one.rank) == ("not observable", 2)
     assert "no maximum" in one.reason
     assert quick(model, 2).verdict == "observable"
+
+
+def test_a_series_that_ends_before_the_first_measurement():
+    model = build("y[t] = a + eps[t]", parameters={"a": 1.0}, times={"y": {"every": 5}})
+    report = estimable.check(model, T=[4, 5], K=8)
+    assert [horizon.verdict for horizon in report] == ["not observable", "observable"]
+    assert report[4].ridge.cured_at == 5
+
+
+def test_a_derived_quantity_without_slope_has_no_bound():
+    model = build("y[t] = a + eps[t]", parameters={"a": 0.0}, derived={"square": "a^2"})
+    assert quick(model, 5).derived["square"].crlb_sd is None
 
 
 def test_a_ridge_says_what_to_fix_and_whether_it_is_special():

@@ -169,13 +169,13 @@ def test_reverse_derivatives_match_forward_ones_past_an_undefined_branch():
     np.testing.assert_allclose(reverse, evaluate(forward, values), equal_nan=False)
 
 
-def test_the_slides_example_agrees_with_quadrature_and_opens_in_arviz():
+def test_the_slides_example_agrees_with_quadrature():
     engine, posterior, which = problem(MODELS / "paper_state_space.toml", 12)
     assert_agrees_with_quadrature(engine, posterior, which)
-    opened = arviz.from_dict(**sample_draws(engine, posterior, 0)._asdict())
-    assert opened.posterior["x"].shape == (4, 500, 12)
-    assert opened.sample_stats["diverging"].shape == (4, 500)
-    assert float(arviz.rhat(opened)["a"]) < 1.01
+    drawn = sample_draws(engine, posterior, 0)
+    assert drawn.posterior["x"].shape == (4, 500, 12)
+    assert drawn.sample_stats["diverging"].shape == (4, 500)
+    assert float(arviz.rhat(drawn.posterior["a"])) < 1.01
 
 
 @pytest.mark.slow

@@ -120,7 +120,7 @@ class Fingerprint:
         line = points[:, None] + np.arange(7)[:, None] * spacing[:, None]
         rows = self.changes(line.reshape(-1, points.shape[1])).reshape(-1, 7, len(self.base))
         measured = np.sqrt(np.nansum(np.diff(rows, 4, axis=1) ** 2, axis=(1, 2)) / (3 * 70))
-        return measured + 4e-16 * np.linalg.norm(self.base)
+        return measured + 4e-16 * max(float(np.linalg.norm(self.base)), 1)
 
     def _all_rows(self, likelihood: Likelihood, points: Floats) -> Floats:
         count = self.data.count

@@ -43,9 +43,9 @@ def information(likelihood: Likelihood, chart: Stretched, steps: Floats) -> Info
             )
             ahead, behind = terms.reshape(2, size, len(which), np.prod(terms.shape[1:]))
             with np.errstate(invalid="ignore"):
-                scores = (ahead - behind) / 2
-            usable = np.isfinite(scores).all(axis=(0, 2))
-            scores = scores[:, usable].reshape(size, -1)
+                slopes = (ahead - behind) / 2
+            usable = np.isfinite(slopes).all(axis=(0, 2))
+            scores = slopes[:, usable].reshape(size, -1)
             products[group] += scores @ scores.T
             sums += scores.sum(axis=1)
             counts[group] += usable.sum()

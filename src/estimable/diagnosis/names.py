@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from estimable.algebra.expression import symbol
 from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.information import Information
+from estimable.inference.averages import finite_mean
 from estimable.inference.data import Data, Flags, Floats
 from estimable.inference.engine import Engine
 from estimable.inference.method import Likelihood
@@ -49,7 +51,11 @@ def quantities(
     slow = np.any(np.abs(gradients @ walks.singular.T) > 1e-4 * flat_parts, axis=1)
     slow &= evidence.rank < size - len(walks.pivots)
     sd, error = information.sd(gradients) if information else np.full((2, len(truth)), np.nan)
-    sd, error = (np.where(lost | slow, np.nan, figure) for figure in (sd, error))
+    # Nor has a function without slope, such as a^2 at 0.
+    own = {symbol(name) for name in structure.parameters}
+    varies = [True] * size + [not own.isdisjoint(f.symbols) for f in structure.derived.values()]
+    level = ~gradients.any(axis=1) & np.array(varies)
+    sd, error = (np.where(lost | slow | level, np.nan, figure) for figure in (sd, error))
     room = np.where(truth == 0, np.inf, np.abs(truth) * 1.25)
     one_sided = np.minimum(space.truth - space.lower, space.upper - space.truth)
     room[:size] = np.where(space.bounded, one_sided, room[:size])
@@ -87,7 +93,7 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
     mean, sd = moments.mean.reshape(shape), np.sqrt(np.maximum(moments.variance, 0)).reshape(shape)
     with np.errstate(all="ignore"):
         high, low = (as_written(engine.states, mean + side * sd) for side in (1, -1))
-        error_sd = np.sqrt(_mean(((high - low)[:, :, 0] / 2) ** 2))
+        error_sd = np.sqrt(finite_mean(((high - low)[:, :, 0] / 2) ** 2, -1))
         shift = np.abs(mean - mean[:, :, :1]) + np.abs(sd - sd[:, :, :1])
         noise = max(1e-5, 10 * evidence.walks.accuracy) * (
             sd[:, :, :1] + 1e-2 * _range(mean[:, :, 0].reshape(len(mean), -1))[:, None, None, None]
@@ -98,8 +104,8 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
             + (not engine.is_exact) * 0.01 * sd
         )
         moved = (shift > noise).any(axis=(1, 3))
-        heard = _range(mean[:, :, 0]) + _range(sd[:, :, 0]) > 1e-7 * _mean(sd[:, :, 0])
-    silent = ~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2))
+        heard = _range(mean[:, :, 0]) + _range(sd[:, :, 0]) > 1e-7 * finite_mean(sd[:, :, 0], -1)
+    silent = np.asarray(~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2)))
     paths = many.table(state.name for state in engine.states)
     prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
     return {
@@ -116,9 +122,3 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
 def _range(values: Floats) -> Floats:
     """Over the last axis, of the values that are numbers."""
     return np.fmax.reduce(values, axis=-1) - np.fmin.reduce(values, axis=-1)
-
-
-def _mean(values: Floats) -> Floats:
-    """Over the last axis, of the values that are finite."""
-    finite = np.isfinite(values)
-    return np.where(finite, values, 0).sum(axis=-1) / finite.sum(axis=-1)

@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 
+ONLY = np.zeros(1, dtype=np.intp)  # selects the data set of a batch of one
+
 
 def measured(name: str) -> Expr:
     """1 at the steps where this observed variable was measured, else 0."""

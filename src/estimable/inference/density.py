@@ -180,7 +180,7 @@ def _pivot(step: Step, term: Term, value: Expr, free: list[Expr], shared: frozen
 def no_density(term: Term) -> ModelError:
     name = term.equation.name
     return ModelError(
-        f"the data have no density: at some step {name}[t] is fixed exactly by the past and the "
+        f"The data have no density: at some step {name}[t] is fixed exactly by the past and the "
         "other observations, since no disturbance is left to move it.",
         f"Add measurement noise to {name}, and check that no noise scale is 0 at the true values.",
         term.equation.place,
@@ -189,9 +189,10 @@ def no_density(term: Term) -> ModelError:
 
 def _not_monotone(term: Term, noise: Expr) -> ModelError:
     return ModelError(
-        f"the disturbance {noise.value[0]} must enter {term.equation.name}[t] in a strictly "
+        f"The disturbance {noise.value[0]} must enter {term.equation.name}[t] in a strictly "
         "monotone way, but different values of it give the same result.",
-        "Take it out of abs, min, max, where or an even power, or use a distribution with ~.",
+        "Take it out of abs, min, max, where or an even power: apply those to a hidden variable "
+        "in a later equation, or use a distribution with ~.",
         term.equation.place,
     )
 

@@ -15,7 +15,13 @@ from estimable.algebra.derivative import jacobian
 from estimable.algebra.expression import ZERO, Expr, log, substitute, total, where
 from estimable.inference.density import LOG_2PI, Density, log_normal
 from estimable.inference.kernel import JOINT, Context, Kernel, Lanes, Sweep
-from estimable.inference.riccati import Law, backward_stage, control_moves, stored_laws
+from estimable.inference.riccati import (
+    Law,
+    backward_stage,
+    control_moves,
+    stored_entries,
+    stored_laws,
+)
 from estimable.inference.step import Carry
 
 MAX_ITERATIONS = 40
@@ -32,10 +38,6 @@ class Mode(NamedTuple):
     value: Any
     over_time: list[Any]
     once: list[Any]
-
-
-def _entries(laws: Sequence[Law]) -> list[Expr]:
-    return [entry for law in laws for entry in law.entries if entry.op != "number"]
 
 
 class Laplace:
@@ -62,11 +64,11 @@ class Laplace:
         updates += [DECREMENT + step.decrement, LOG_DETERMINANT + step.log_determinant]
         self._backward = Sweep(
             [Carry(symbol, ZERO, update) for symbol, update in zip(symbols, updates, strict=True)],
-            _entries(step.laws),
+            stored_entries(step.laws),
             [
                 DECREMENT + start.decrement,
                 LOG_DETERMINANT + start.log_determinant,
-                *_entries(start.laws),
+                *stored_entries(start.laws),
             ],
             backward=True,
         )
@@ -74,8 +76,8 @@ class Laplace:
         self.laws, self.start_laws = stored_laws("law", step.laws), stored_laws("first", start.laws)
         self._path = [*self.states, *density.controls]
         self._known = Sweep(density.known, [carry.symbol for carry in density.known])
-        self.over_time = [*self._known.outputs, *self._path, *_entries(self.laws)]
-        self.once = [*density.start_controls, *_entries(self.start_laws)]
+        self.over_time = [*self._known.outputs, *self._path, *stored_entries(self.laws)]
+        self.once = [*density.start_controls, *stored_entries(self.start_laws)]
         self._forward = self.rollout(LENGTH)
         guess = dict(density.guess)
         self._guess = Sweep([], [guess[u] for u in [*self._path, *density.start_controls]])
@@ -137,8 +139,8 @@ class Laplace:
         guess = context.sweep(self._guess)[0]
         path, first = guess[: len(self._path)], [column[0] for column in guess[len(self._path) :]]
         lanes = xp.zeros(context.width)
-        laws = [xp.zeros_like(guess[0]) for _ in _entries(self.laws)]
-        start_laws = [lanes for _ in _entries(self.start_laws)]
+        laws = [xp.zeros_like(guess[0]) for _ in stored_entries(self.laws)]
+        start_laws = [lanes for _ in stored_entries(self.start_laws)]
 
         # The guess need not obey the dynamics, so no path has to beat its cost. But a first step
         # that does far worse is too long.

@@ -12,6 +12,12 @@ from estimable.inference.posterior import Posterior
 from estimable.inference.space import Folded, Space, Stretched
 from estimable.results import outcomes
 
+Z_95 = 1.959964  # standard deviations to either side of an estimate, for a 95% interval
+
+
+def is_found(outcome: NDArray[np.object_]) -> Flags:
+    return (outcome == outcomes.FOUND) | (outcome == outcomes.ON_BOUND)
+
 
 @dataclass
 class Maxima:
@@ -23,7 +29,7 @@ class Maxima:
 
     @property
     def found(self) -> Flags:
-        return (self.outcome == outcomes.FOUND) | (self.outcome == outcomes.ON_BOUND)
+        return is_found(self.outcome)
 
     def update(self, rows: Indices, other: "Maxima", chosen: Flags) -> None:
         for name, array in vars(self).items():

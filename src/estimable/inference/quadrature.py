@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from estimable.inference.centre import charted_density, find_centres
 from estimable.inference.data import Flags, Floats, Indices
+from estimable.inference.maxima import is_found
 from estimable.inference.newton import Climb, Objective, at_offsets
 from estimable.inference.nodes import Rule, rule
 from estimable.inference.posterior import Posterior
@@ -58,7 +59,7 @@ def marginal_modes(posterior: Posterior, which: Indices, most_nodes: int) -> Mar
     outcome[on_bound.any(axis=1)] = outcomes.ON_BOUND
     outcome[~(error.max(axis=1) < ACCEPTABLE)] = outcomes.UNRESOLVED
     outcome[np.isnan(values).any(axis=1)] = outcomes.NO_MODE
-    found = np.flatnonzero((outcome == outcomes.FOUND) | (outcome == outcomes.ON_BOUND))
+    found = np.flatnonzero(is_found(outcome))
     summaries = _summaries(density, chart, bulk, found, _summary_size(posterior))
     return Marginals(values, on_bound, error.max(axis=1), outcome, summaries)
 

@@ -109,6 +109,10 @@ def stored_laws(name: str, laws: Sequence[Law]) -> list[Law]:
     return result
 
 
+def stored_entries(laws: Sequence[Law]) -> list[Expr]:
+    return [entry for law in laws for entry in law.entries if entry.op != "number"]
+
+
 def control_moves(
     laws: Sequence[Law], state_moves: Sequence[Expr], length: Expr, draws: Sequence[Expr] = ()
 ) -> list[Expr]:

@@ -1,6 +1,7 @@
 """Estimates of the hidden variables, in the units as written."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -103,11 +104,9 @@ def _mixture_mode(parts: Smoothed, weights: Floats, link: str | None) -> Floats:
         heights = weights * np.sqrt(precisions)
         position = average(centres)
         # In these units single precision is plenty, and the loop below is twice as quick.
-        centres, precisions, heights = (
-            a.astype(np.float32) for a in (centres, precisions, heights)
-        )
+        centres, precisions, heights = map(_single, (centres, precisions, heights))
         for _ in range(4):
-            gaps = centres - position.astype(np.float32)
+            gaps = centres - _single(position)
             pulls = gaps * precisions
             masses = heights * np.exp(-0.5 * pulls * gaps)
             total = masses.sum(axis=1, keepdims=True)
@@ -118,6 +117,10 @@ def _mixture_mode(parts: Smoothed, weights: Floats, link: str | None) -> Floats:
                 slope, bend = slope - unit * tilt, bend + unit**2 * curl
             position = position + np.clip(slope / np.maximum(bend, 0.7), -0.6, 0.6)
         return (mean + np.nan_to_num(unit * position))[:, 0]
+
+
+def _single(values: Floats) -> Any:
+    return values.astype(np.float32)
 
 
 # The first two derivatives of log (d written / d working).

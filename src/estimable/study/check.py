@@ -55,7 +55,7 @@ def check(
         update={"estimators": [] if quick else settings.estimators or usual}
     )
 
-    tasks = [partial(_diagnose, model, each, steps[-1]) for each in reversed(steps)]
+    tasks = [partial(diagnose_model, model, each, steps[-1]) for each in reversed(steps)]
     diagnoses = run_all(tasks, "Verdict", executor, progress)[::-1]
     horizons = {
         d.horizon.T: d.horizon.model_copy(update={"K": 0 if quick else settings.K})
@@ -86,7 +86,8 @@ def check(
     return Report(result(), arrays)
 
 
-def _diagnose(model: Model, steps: int, longest: int) -> Diagnosis:
+def diagnose_model(model: Model, steps: int, longest: int) -> Diagnosis:
+    """A task for an executor: a model can travel to another process, and its structure cannot."""
     return diagnose(model.structure, steps, longest)
 
 

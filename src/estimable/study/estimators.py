@@ -123,10 +123,6 @@ def _by_mcmc(job: Job, engine: Engine, posterior: Posterior, which: Indices) -> 
     return fits
 
 
-def is_found(outcome: np.ndarray) -> Flags:
-    return (outcome == outcomes.FOUND) | (outcome == outcomes.ON_BOUND)
-
-
 def _fits(
     engine: Engine, posterior: Posterior, values: Floats, outcome: np.ndarray, on_bound: Flags
 ) -> Fits:

@@ -11,7 +11,7 @@ from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import ACCURATE
 from estimable.diagnosis.verdict import diagnose
 from estimable.inference.data import Floats
-from estimable.inference.maxima import Maxima
+from estimable.inference.maxima import Z_95, Maxima
 from estimable.inference.space import Space
 from estimable.model.model import Model
 from estimable.model.simulate import true_values
@@ -29,7 +29,7 @@ from estimable.study.fitting.smoothing import fitted_values, smoothed_states
 from estimable.study.fitting.support import first_impossible, require_support
 from estimable.study.settings import require_model, versions
 
-_RIVAL = intervals.Z**2 / 2  # a second maximum less far below the first is as plausible
+_RIVAL = Z_95**2 / 2  # a second maximum less far below the first is as plausible
 
 
 def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from estimable.inference.data import Flags, Floats, Indices
+from estimable.inference.data import ONLY, Flags, Floats, Indices
+from estimable.inference.maxima import is_found
 from estimable.inference.newton import maximise
 from estimable.inference.posterior import Posterior
 from estimable.inference.slices import Frames
@@ -13,10 +14,9 @@ from estimable.inference.space import Softened, Space, Stretched
 from estimable.model.simulate import drawn_noise
 from estimable.points.representative import representative
 from estimable.results.check import Horizon, Profile, Representative, Surface
-from estimable.study.estimators import Job, by_maximum, is_found
+from estimable.study.estimators import Job, by_maximum
 
 MOST_PROFILES = 12
-ONLY = np.zeros(1, dtype=int)
 
 
 def representative_point(job: Job) -> Floats:

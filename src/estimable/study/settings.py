@@ -10,11 +10,11 @@ from estimable.limits import MAX_HORIZONS, require_size
 from estimable.model.model import Model
 from estimable.model.simulate import noise_dimension
 from estimable.model.spelling import suggestion
+from estimable.points.design import KINDS
 from estimable.results.check import Settings
 
 ESTIMATORS = ("joint", "likelihood", "marginal")
 MARGINAL_METHODS = ("auto", "quadrature", "mcmc")
-DESIGNS = ("auto", "lcd", "sobol", "random")
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -63,7 +63,7 @@ def read_settings(
         paper=bool(paper),
         estimators=[name for name in ESTIMATORS if name in names],
         marginal=_one_of("marginal method", marginal, MARGINAL_METHODS),
-        design=_one_of("design", design, DESIGNS),
+        design=_one_of("design", design, KINDS),
         seed=whole_number("The seed", seed, least=0),
     )
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from estimable.inference.averages import finite_mean
 from estimable.inference.data import Floats
+from estimable.inference.maxima import Z_95, is_found
 from estimable.inference.space import Space
 from estimable.results import outcomes
 from estimable.results.check import Estimates, Estimator, Horizon, StateStatistics, Statistics
-from estimable.study.estimators import Fits, Job, is_found
+from estimable.study.estimators import Fits, Job
 
 NOTHING = Statistics(mean=None, variance=None, mse=None, bias=None, rmse=None)
-Z_95 = 1.959964
 
 
 def joined(chunks: Sequence[Fits]) -> Fits:
@@ -57,7 +58,9 @@ def summarise(
                 fits.states[..., i] = np.nan
             with np.errstate(over="ignore"):
                 errors = (fits.states[..., i] - true_states[..., i]) ** 2
-            states[name] = StateStatistics(mse=_mean(errors.reshape(-1, horizon.T)).tolist())
+            states[name] = StateStatistics(
+                mse=finite_mean(errors.reshape(-1, horizon.T), 0).tolist()
+            )
     estimator = Estimator(
         method=method,
         found=int(found.sum()),
@@ -95,7 +98,7 @@ def _statistics(
             mse=squares.mean(),
             bias=bias,
             rmse=rmse,
-            local_variance=None if local is None else float(_mean(local[kept])),
+            local_variance=None if local is None else float(finite_mean(local[kept], 0)),
             coverage=None if local is None else float(np.mean(squares <= Z_95**2 * local[kept])),
             on_bound=int(on_bound),
             mean_error=np.sqrt(variance / count),
@@ -104,20 +107,13 @@ def _statistics(
         )
 
 
-def _mean(values: Floats) -> Floats:
-    """Over the first axis, of the values that are finite."""
-    finite = np.isfinite(values)
-    with np.errstate(all="ignore"):
-        return np.where(finite, values, 0).sum(axis=0) / finite.sum(axis=0)
-
-
 def _diagnostics(job: Job, method: str, fits: Fits, found: np.ndarray) -> dict[str, float | None]:
     each = fits.diagnostics
     figures: dict[str, float | None] = {}
     if method not in ("mcmc", "Newton") and job.fitting.error:
         figures["likelihood_error"] = job.fitting.error
     if "mode_error" in each:
-        figures["mode_error"] = float(np.sqrt(_mean(each["mode_error"][found] ** 2)))
+        figures["mode_error"] = float(np.sqrt(finite_mean(each["mode_error"][found] ** 2, 0)))
     if "rhat" in each:
         figures["divergences"] = float(np.nansum(each["divergences"]))
         if found.any():

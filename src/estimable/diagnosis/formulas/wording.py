@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimable.algebra.expression import ONE, ZERO, Expr, exp, sqrt
 from estimable.diagnosis.formulas.terms import LOGARITHM, Indices, Terms
@@ -55,7 +56,7 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
     if len(rows) == 2 and not logged:
         offsets = -(best @ terms.level[rows[order]]) / best
         for below, offset in enumerate(offsets):
-            if abs(offset) > 0 and _digits(offset, slack) < min(length, _SHORT + 1):
+            if abs(offset) > 0 and _digits(offset, slack) < min(int(length), _SHORT + 1):
                 shift = _rounded(abs(offset), _SHORT)
                 base = forms[below] + shift if offset > 0 else forms[below] - shift
                 yield forms[1 - below] / base
@@ -75,7 +76,7 @@ def _digits(numbers: Array, slack: float) -> Indices:
     return 1 + np.sum(np.abs(rounded - leading) > slack * leading, axis=0)
 
 
-def _nearest_tidy(ratios: Array, slack: float) -> tuple[Indices, Array]:
+def _nearest_tidy(ratios: Array, slack: float) -> tuple[Indices, NDArray[np.bool_]]:
     logs = np.log(np.abs(ratios))
     nearest = np.searchsorted((_LOG_TIDY[1:] + _LOG_TIDY[:-1]) / 2, logs)
     return nearest, np.abs(logs - _LOG_TIDY[nearest]) <= 4 * slack

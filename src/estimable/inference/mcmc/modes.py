@@ -42,7 +42,7 @@ class SampledModes:
 
 
 class Draws(NamedTuple):
-    """By name, as `arviz.from_dict` takes them. States are (chain, draw, [series,] step)."""
+    """By name. States are (chain, draw, [series,] step)."""
 
     posterior: dict[str, Floats]
     sample_stats: dict[str, NDArray[Any]]
@@ -104,7 +104,7 @@ class _Sampling:
             )
         if draws < 100 or draws % 2:
             raise SettingsError(
-                f"each chain needs an even number of draws, at least 100, but got {draws}.",
+                f"Each chain needs an even number of draws, at least 100, but got {draws}.",
                 "R-hat compares the halves of the chains. Try 500.",
             )
         self.posterior, self.which, self.states = posterior, which, engine.states
@@ -140,7 +140,7 @@ class _Sampling:
                 for row, variables, diverging in zip(
                     rows, run.variables, run.stats["diverging"], strict=False
                 ):
-                    self._summarise(row, variables.transpose(2, 0, 1).copy())
+                    self._summarise(int(row), variables.transpose(2, 0, 1).copy())
                     self.modes.divergences[row] = diverging.sum()
                 yield run
 

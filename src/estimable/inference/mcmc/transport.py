@@ -13,7 +13,13 @@ from estimable.algebra.derivative import is_affine, jacobian
 from estimable.algebra.expression import ONE, ZERO, Expr, log, substitute, symbol, total
 from estimable.inference.density import Density, log_normal
 from estimable.inference.kernel import Sweep
-from estimable.inference.riccati import Law, backward_stage, control_moves, stored_laws
+from estimable.inference.riccati import (
+    Law,
+    backward_stage,
+    control_moves,
+    stored_entries,
+    stored_laws,
+)
 from estimable.inference.step import Carry
 
 LOG_DENSITY = symbol("log density", ("mcmc",))
@@ -39,9 +45,12 @@ class Transport:
         curved = not is_affine(nexts, [*self._states, *density.controls])
         later_cost = [carry.symbol for carry in carries] if curved else []
         self.backward = Sweep(
-            carries, _entries(laws) + later_cost, _entries(start_laws), backward=True
+            carries, stored_entries(laws) + later_cost, stored_entries(start_laws), backward=True
         )
-        self.laws, self.start_laws = _entries(stored) + later_cost, _entries(stored_start)
+        self.laws, self.start_laws = (
+            stored_entries(stored) + later_cost,
+            stored_entries(stored_start),
+        )
         needed = frozenset().union(*(root.symbols for root in self.backward.roots))
         self.known = Sweep(density.known, [c.symbol for c in density.known if c.symbol in needed])
         self.forward = self._follow(stored, stored_start, laws if curved else [])
@@ -93,10 +102,6 @@ class Transport:
         carries = [Carry(*entry) for entry in zip(*entries, strict=True)]
         working = substitute([state.working for state in density.states], moved)
         return Sweep([*density.known, *carries], working, [LOG_DENSITY])
-
-
-def _entries(laws: Sequence[Law]) -> list[Expr]:
-    return [entry for law in laws for entry in law.entries if entry.op != "number"]
 
 
 def _substituted(laws: Sequence[Law], replacements: dict[Expr, Expr]) -> list[Law]:

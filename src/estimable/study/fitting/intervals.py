@@ -3,11 +3,11 @@
 import numpy as np
 
 from estimable.inference.data import Floats, Indices
+from estimable.inference.maxima import Z_95
 from estimable.inference.newton import maximise
 from estimable.inference.posterior import Posterior
 from estimable.inference.space import Space, Stretched
 
-Z = 1.959964
 _ROUNDS = 9
 _BUDGET = 2e9  # operations for one Newton step of all the profiles
 SIDES = np.array([-1.0, 1.0])
@@ -35,16 +35,16 @@ def is_affordable(posterior: Posterior, count: int) -> bool:
 
 def curvature_intervals(space: Space, values: Floats, sd: Floats) -> Floats:
     """(quantities, 2). Symmetric in the log or logit of a bounded parameter."""
-    ends = quantities(space, values) + Z * SIDES[:, None] * sd
+    ends = quantities(space, values) + Z_95 * SIDES[:, None] * sd
     chart, own = Stretched(space), np.flatnonzero(space.free)
     u = chart.inward(values)
     with np.errstate(all="ignore"):
-        ends[:, own] = chart.outward(u + Z * SIDES[:, None] * sd[own] / chart.slopes(u))
+        ends[:, own] = chart.outward(u + Z_95 * SIDES[:, None] * sd[own] / chart.slopes(u))
     return ends.T
 
 
 def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Floats:
-    """(wanted, 2): where each quantity's profile lies Z**2 / 2 below the peak. NaN for no limit.
+    """(wanted, 2): where each quantity's profile lies Z_95**2 / 2 below the peak. NaN for no limit.
 
     A spring pulls the quantity away from the posterior's centre. Wherever the search then comes
     to rest is a point of the profile, so the same code serves parameters and functions of them.
@@ -72,7 +72,7 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
     bases = np.tile(basis, (len(subject), 1, 1))
     centre = measure(points, everyone)
     slopes = np.column_stack([measure(points + 1e-3 * b, everyone) - centre for b in basis.T])
-    pull = width = 1.25 * Z * 1e3 * np.linalg.norm(slopes, axis=1)
+    pull = width = 1.25 * Z_95 * 1e3 * np.linalg.norm(slopes, axis=1)
     # The pulls that came closest from inside and outside, each with its depth and its quantity.
     inner = np.column_stack([0 * pull, 0 * pull, quantities(space, space.truth)[subject]])
     outer, before = np.full(inner.shape, np.nan), inner[:, 2].copy()
@@ -95,15 +95,15 @@ def profile_intervals(posterior: Posterior, peak: float, wanted: Indices) -> Flo
             reached = np.column_stack(
                 [pull[active], depth, values[np.arange(len(active)), subject[active]]]
             )
-            within = depth < Z
+            within = depth < Z_95
             before[active[within]] = inner[active[within], 2]
             inner[active[within]], outer[active[~within]] = reached[within], reached[~within]
-            share = (Z - inner[:, 1]) / (outer[:, 1] - inner[:, 1])
+            share = (Z_95 - inner[:, 1]) / (outer[:, 1] - inner[:, 1])
             between = inner + share[:, None] * (outer - inner)
-            further = pull * np.clip(1.01 * Z / inner[:, 1], 1.01, 3)
+            further = pull * np.clip(1.01 * Z_95 / inner[:, 1], 1.01, 3)
             pull = np.where(np.isnan(share), further, between[:, 0])
-            active = active[~(np.abs(depth - Z) < 0.01) | np.isnan(share[active])]
-        share = (Z - inner[:, 1]) / (outer[:, 1] - inner[:, 1])
+            active = active[~(np.abs(depth - Z_95) < 0.01) | np.isnan(share[active])]
+        share = (Z_95 - inner[:, 1]) / (outer[:, 1] - inner[:, 1])
         ends = inner[:, 2] + share * (outer[:, 2] - inner[:, 2])
     # A profile that never falls so far runs on to the quantity's own limit, if it has one.
     spread = standard_deviations(space, space.truth, root)[subject]

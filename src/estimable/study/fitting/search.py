@@ -9,7 +9,7 @@ import numpy as np
 from estimable.algebra.expression import Expr
 from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import ACCURATE, Fitting
-from estimable.inference.data import Data, Flags, Floats, Indices
+from estimable.inference.data import ONLY, Data, Flags, Floats, Indices
 from estimable.inference.maxima import Maxima, climb_from, find_maxima
 from estimable.inference.method import Likelihood, Method
 from estimable.inference.newton import Climb, maximise
@@ -18,7 +18,6 @@ from estimable.inference.space import Space, Stretched
 from estimable.model.simulate import noise_dimension
 from estimable.results.outcomes import UNBOUNDED
 
-ONLY = np.zeros(1, dtype=int)
 SAME_HEIGHT = 0.01  # maxima this close in log density count as one
 _CANDIDATES = 96
 _STARTS = 8

@@ -9,11 +9,11 @@ from estimable.algebra.evaluate import evaluate
 from estimable.algebra.expression import symbol
 from estimable.inference.data import Floats
 from estimable.inference.engine import Engine
+from estimable.inference.maxima import Z_95
 from estimable.inference.method import Likelihood
 from estimable.inference.states import as_written
 from estimable.model.simulate import bind, drawn_noise
 from estimable.model.structure import STEP
-from estimable.study.fitting.intervals import Z
 from estimable.study.fitting.search import ONLY
 
 _NODES = 32
@@ -32,7 +32,7 @@ def smoothed_states(
     def at(z: float) -> Floats:
         return as_written(engine.states, mean + z * np.sqrt(np.maximum(variance, 0)))
 
-    fields = {"estimate": at(0), "sd": (at(1) - at(-1)) / 2, "lower": at(-Z), "upper": at(Z)}
+    fields = {"estimate": at(0), "sd": (at(1) - at(-1)) / 2, "lower": at(-Z_95), "upper": at(Z)}
     return {
         state.name: {field: values[i] for field, values in fields.items()}
         for i, state in enumerate(engine.states)

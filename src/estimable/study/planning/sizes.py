@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from functools import partial
 
 from estimable.diagnosis.bench import EXTRA_STEPS
-from estimable.diagnosis.verdict import Diagnosis, diagnose
+from estimable.diagnosis.verdict import Diagnosis
 from estimable.errors import ModelError
 from estimable.limits import MAX_DIMENSION, MAX_HORIZON, MAX_SERIES
 from estimable.model.model import Model
@@ -12,6 +12,7 @@ from estimable.model.simulate import noise_dimension
 from estimable.report.words import amount
 from estimable.results.check import Horizon
 from estimable.results.plan import Over
+from estimable.study.check import diagnose_model
 from estimable.study.work import Progress, run_all
 
 
@@ -74,12 +75,8 @@ class Sizes:
         """None where the model breaks down, as an explosive one does on a long series."""
         if size not in self.diagnoses and size not in self.failures:
             try:
-                task = partial(_diagnose, *self.study(size))
+                task = partial(diagnose_model, *self.study(size))
                 self.diagnoses[size] = self.run([task], f"Verdict at {self.label(size)}")[0]
             except ModelError as error:
                 self.failures[size] = error
         return self.diagnoses[size].horizon if size in self.diagnoses else None
-
-
-def _diagnose(model: Model, steps: int, longest: int) -> Diagnosis:
-    return diagnose(model.structure, steps, longest)
