@@ -32,7 +32,7 @@ def smoothed_states(
     def at(z: float) -> Floats:
         return as_written(engine.states, mean + z * np.sqrt(np.maximum(variance, 0)))
 
-    fields = {"estimate": at(0), "sd": (at(1) - at(-1)) / 2, "lower": at(-Z_95), "upper": at(Z)}
+    fields = {"estimate": at(0), "sd": (at(1) - at(-1)) / 2, "lower": at(-Z_95), "upper": at(Z_95)}
     return {
         state.name: {field: values[i] for field, values in fields.items()}
         for i, state in enumerate(engine.states)
