@@ -21,7 +21,7 @@ from estimable.results import outcomes
 from estimable.results.check import Settings
 
 # Operations that quadrature may spend on the slices of one posterior.
-QUADRATURE_BUDGET = 2e7
+QUADRATURE_BUDGET = 1e7
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,9 @@ def by_maximum(job: Job, engine: Engine, posterior: Posterior, which: Indices) -
 
 def _by_quadrature(job: Job, engine: Engine, posterior: Posterior, which: Indices) -> Fits:
     likelihood, space = replace(posterior.likelihood, tolerance=ROUGH), posterior.space
-    cost = (likelihood.method.cost + 10) * job.steps * space.structure.series + 200
-    most_nodes = int(min(QUADRATURE_BUDGET / (5 * len(space.truth) * cost), 256))
+    size = len(space.truth)
+    cost = (likelihood.method.cost + 10) * job.steps * space.structure.series + 300 * size
+    most_nodes = int(min(QUADRATURE_BUDGET / (5 * size * cost), 256))
     result = marginal_modes(replace(posterior, likelihood=likelihood), which, most_nodes)
     fits = _fits(engine, posterior, result.values, result.outcome, result.on_bound)
     fits.diagnostics["mode_error"] = result.error
