@@ -1,5 +1,7 @@
 """Settings of the whole process, which only the command line may change."""
 
+import atexit
+import gc
 import os
 import re
 import warnings
@@ -19,6 +21,9 @@ def prepare_process() -> None:
     """Call before NumPy or JAX is imported. The user's own variables win."""
     from estimable.cache import cache_directory
 
+    # Imports make many objects and little garbage, and the process ends soon anyway.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Our matrices are small, and our own threads already fill the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if directory := cache_directory("compiled"):

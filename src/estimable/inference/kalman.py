@@ -116,7 +116,8 @@ class Kalman:
             self._carries.append(start)
         squares = [v * v * p for v, p in zip(self._innovations, self._precisions, strict=True)]
         self._terms = stored(Sweep(self._carries, [scale - 0.5 * total(squares)]))
-        self.width = 1024 if self.cost < 400 else 256  # a large filter is too slow to compile twice
+        # A small filter's calls are mostly overhead. A large one is too slow to compile twice.
+        self.width = 2048 if self.cost < 60 else 1024 if self.cost < 400 else 256
 
     @property
     def cost(self) -> int:

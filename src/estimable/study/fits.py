@@ -94,7 +94,9 @@ def split(job: Job, points: Floats) -> list[Floats]:
     """Their sizes depend on the study alone, so that every executor gives the same figures."""
     method = Bench(job.model.structure, job.steps).engine.methods()[job.fitting.method]
     values = min(2**17, 10**8 // (method.cost + 1))  # bounded in memory, and in time
-    size = np.clip(values // (job.steps * job.model.structure.series), 32, 1000)
+    steps = job.steps * job.model.structure.series
+    # Where fits are very cheap, two threads would only queue for Python's lock.
+    size = np.clip(values // steps, 32, 1000 if method.cost * steps > 300 else 4000)
     return np.array_split(points, -(-len(points) // size))
 
 
