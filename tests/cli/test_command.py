@@ -14,10 +14,12 @@ import estimable
 SLIDES = MODELS / "paper_state_space.toml"
 
 
-def command(*arguments, cache=None, out=subprocess.PIPE):
+def command(*arguments, cache=None, out=subprocess.PIPE, **options):
     environment = os.environ | ({"ESTIMABLE_CACHE_DIR": str(cache)} if cache else {})
     line = [sys.executable, "-m", "estimable", *map(str, arguments)]
-    return subprocess.Popen(line, stdout=out, stderr=subprocess.PIPE, text=True, env=environment)
+    return subprocess.Popen(
+        line, stdout=out, stderr=subprocess.PIPE, text=True, env=environment, **options
+    )
 
 
 def finish(process):
@@ -81,7 +83,9 @@ def test_bad_input_gets_status_2_and_one_message(arguments, message):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
 def test_an_interrupt_stops_the_fits_and_writes_nothing(tmp_path):
-    process = command("check", SLIDES, "-T", "200", "-K", "20000", "--out", tmp_path / "out")
+    study = ("check", SLIDES, "-T", "200", "-K", "20000", "--out", tmp_path / "out")
+    # A shell's background job, as this test run may be, hands down an ignored SIGINT.
+    process = command(*study, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert process.stdout.readline()  # the verdict, which comes before the fits
     process.send_signal(signal.SIGINT)
     status, _, errors = finish(process)

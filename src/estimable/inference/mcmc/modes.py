@@ -27,6 +27,7 @@ EFFORTS = {
     "hmc": (Effort(2, 40, 1, 1, 0.8), Effort(3, 60, 2, 2, 0.85), Effort(4, 120, 5, 4, 0.9)),
     "nuts": (Effort(2, 40, 2, 3, 0.8), Effort(3, 60, 3, 4, 0.85), Effort(4, 120, 6, 5, 0.9)),
 }
+DIVERGING = 0.01  # a larger share of the draws calls for the next effort too
 ADRIFT = 100  # usual standard deviations of an estimate
 
 
@@ -128,6 +129,10 @@ class _Sampling:
     def runs(self) -> Iterator[Run]:
         """Fills in `modes`, batch by batch."""
         for attempt, effort in enumerate(EFFORTS[self.sampler]):
+            # Chains can agree and still all miss a tail, where their trajectories diverge.
+            diverged = self.modes.divergences > DIVERGING * CHAINS * self.draws
+            unsettled = diverged & (self.modes.outcome != outcomes.ADRIFT)
+            self.modes.outcome[unsettled] = outcomes.NOT_MIXED
             waiting = np.flatnonzero(self.modes.outcome == outcomes.NOT_MIXED)
             while len(waiting):
                 width = self._width(len(waiting))
