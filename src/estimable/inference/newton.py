@@ -80,9 +80,14 @@ def at_offsets(
     objective: Objective, points: Floats, which: Indices, basis: Floats, offsets: Floats
 ) -> Floats:
     """Values (n, m) at `points + basis @ offset` for each of m offsets."""
-    shifted = points[:, None] + offsets @ basis.swapaxes(-1, -2)
-    values = objective(shifted.reshape(-1, points.shape[1]), np.repeat(which, len(offsets)))
-    return values.reshape(len(points), len(offsets))
+    values, size = np.empty((len(points), len(offsets))), points.shape[1]
+    batch = max(1, 2**19 // (len(offsets) * size))  # bounds the memory for many parameters
+    for start in range(0, len(points), batch):
+        part = slice(start, start + batch)
+        shifted = points[part, None] + offsets @ basis[part].swapaxes(-1, -2)
+        found = objective(shifted.reshape(-1, size), np.repeat(which[part], len(offsets)))
+        values[part] = found.reshape(-1, len(offsets))
+    return values
 
 
 def differences(
