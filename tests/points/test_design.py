@@ -1,5 +1,9 @@
 """What every design promises, and the accuracy of the default against closed forms."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -47,6 +51,17 @@ def test_static_estimators_have_their_exact_variances(kind, horizon):
     noise = design(horizon, 2000, kind)
     assert np.mean(noise**2, axis=1).var() == pytest.approx(2 / horizon, rel=0.02)
     assert noise.var(axis=1).var() == pytest.approx(2 * (horizon - 1) / horizon**2, rel=0.02)
+
+
+def test_rounding_does_not_change_the_default(tmp_path):
+    """OpenBLAS's code for an older processor adds in another order."""
+    sizes = [(4, 100), (6, 500), (9, 512), (41, 2000), (300, 100)]
+    code = f"import estimable, numpy; numpy.savez('x', *(estimable.design(*s) for s in {sizes}))"
+    older = {"OPENBLAS_CORETYPE": "Nehalem", "ESTIMABLE_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | older, check=True)
+    with np.load(tmp_path / "x.npz") as theirs:
+        for size, points in zip(sizes, theirs.values(), strict=True):
+            np.testing.assert_allclose(design(*size), points, rtol=0, atol=1e-8)
 
 
 def test_default_beats_sobol_on_lagged_and_cubic_sums():

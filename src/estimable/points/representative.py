@@ -37,7 +37,8 @@ def _order(
         stride = random.integers(1, count // moved + 1, others.shape)
         places = (random.integers(count, size=others.shape) + stride * np.arange(moved)) % count
         candidates[others, places] = random.permuted(best[places], axis=1)
-        best = candidates[np.argmin(_pattern_strength(candidates, patterns))]
+        # A series ties with its mirror image, and a processor's rounding must not break the tie.
+        best = candidates[np.argmin(_pattern_strength(candidates, patterns).round(8))]
     return best
 
 

@@ -9,7 +9,7 @@ import scipy
 
 from estimable.cache import cache_directory, write_atomically
 
-REVISION = 1  # Raise it whenever any design changes.
+REVISION = 2  # Raise it whenever any design changes.
 MOST_VALUES = 2**22
 
 

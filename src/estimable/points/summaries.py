@@ -4,14 +4,13 @@ To first order, an estimator is a smooth function of a few weighted sums, lagged
 order statistics. Its variance is right if the products of these summaries have the right means.
 """
 
-from functools import reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 TAILS = np.array([0.5, 0, 0.25, 0.1, 0.38, 0.04, 0.17])  # quantiles, each with its opposite
 MEMORY = 0.85  # how much of a disturbance is left one coordinate later
-VALUES_AT_ONCE = 2**17
+VALUES_AT_ONCE = 2**16
 
 # For each family, how many of its leading summaries enter products of two, three and four.
 LEADING = ((15, 4, 0), (14, 6, 3), (17, 5, 0), (15, 0, 0))
@@ -27,7 +26,7 @@ def moments(rows: np.ndarray, *, odd: bool) -> np.ndarray:
     size = max(32, VALUES_AT_ONCE // rows.shape[1])
     chunks = [_families(rows[start : start + size], weights) for start in range(0, len(rows), size)]
     negated = _families(-rows[:8], weights)
-    terms: list[np.ndarray] = []
+    summaries, terms = [np.ones(len(rows))], []
     for parts, opposite, leading in zip(zip(*chunks, strict=True), negated, LEADING, strict=True):
         flips = np.vecdot(parts[0][:, :8], opposite) < 0
         family = np.hstack(parts)
@@ -36,11 +35,19 @@ def moments(rows: np.ndarray, *, odd: bool) -> np.ndarray:
         for degree, count in enumerate((len(family), *leading), start=1):
             for factors in combinations_with_replacement(range(count), degree):
                 if sum(flips[i] for i in factors) % 2 == odd:
-                    terms.append(reduce(np.multiply, (family[i] for i in factors)))
-    table = _scale(np.array(terms) if odd else _centre(np.array(terms)))
-    # Transposing in narrow strips is several times quicker than all at once.
-    strips = np.array_split(table, len(rows) // 64 + 1, axis=1)
-    return np.vstack([strip.copy().T.copy() for strip in strips])
+                    terms.append([len(summaries) + i for i in factors] + [0] * (4 - degree))
+        summaries += list(family)
+    table = _products(np.array(summaries), np.array(terms))
+    return _scale(table.T if odd else _centre(table.T)).T
+
+
+def _products(summaries: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """(rows, terms), made in strips that stay in the processor's cache."""
+    table = np.empty((summaries.shape[1], len(terms)))
+    for start in range(0, len(table), 64):
+        strip = summaries[:, start : start + 64].copy()
+        table[start : start + 64] = strip[terms.T].prod(axis=0).T
+    return table
 
 
 def _weights(dimension: int) -> np.ndarray:
@@ -51,7 +58,7 @@ def _weights(dimension: int) -> np.ndarray:
     trend = np.cos(np.pi * (t + 0.5) / dimension)
     weights = [t**0, alternating, trend, np.cos(third), np.sin(third)]
     weights += [slow, slow * alternating, fast, fast * alternating, faster, faster * alternating]
-    return np.array(weights, np.float32)
+    return np.array(weights)
 
 
 def _families(rows: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
@@ -106,4 +113,4 @@ def _decorrelate(family: np.ndarray) -> np.ndarray:
     """Keep of each summary what the ones before it do not say. Near repeats fade out."""
     family = _scale(family)
     covariance = family @ family.T / family.shape[1] + 0.01 * np.eye(len(family))
-    return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float32) @ family
+    return np.linalg.inv(np.linalg.cholesky(covariance)) @ family

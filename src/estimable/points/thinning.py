@@ -1,6 +1,8 @@
 """The default design: the part of a larger pool of points that best stands for all of it.
 
 Points are chosen, not moved. Moving them to match hundreds of moments biases all other moments.
+Each choice sways all later ones, so they are made in double precision: in single precision,
+processors that round differently end with different designs.
 """
 
 import math
@@ -15,6 +17,7 @@ FEWEST_ROWS = 64  # below this there is too little choice to balance anything
 BLOCK_ROWS = 2048
 SOBOL_DIMENSIONS = 256  # beyond this some pairs of Sobol coordinates are worse than random ones
 POOL_VALUES, TOTAL_VALUES = 2**25, 2**27  # bounds on memory and on time
+TIE = 1e-6  # a total that starts at zero is all rounding, which must not make the first choice
 
 
 def thinned_points(dimension: int, count: int, random: np.random.Generator) -> np.ndarray:
@@ -30,10 +33,8 @@ def thinned_points(dimension: int, count: int, random: np.random.Generator) -> n
     stream = SobolStream(dimension, random) if dimension <= SOBOL_DIMENSIONS else None
     points = np.empty((count, dimension))
     for block in np.array_split(points, blocks):
-        if stream:
-            pool = stream.take(rows << halvings).astype(np.float32)
-        else:
-            pool = random.standard_normal((rows << halvings, dimension), np.float32)
+        size = rows << halvings
+        pool = stream.take(size) if stream else random.standard_normal((size, dimension))
         kept = pool[balanced_subset(moments(pool, odd=False), len(block), halvings)]
         # Negating a row leaves the even moments alone, so the signs are free to cancel the odd.
         terms = moments(kept, odd=True)
@@ -65,7 +66,7 @@ def _choose_signs(differences: np.ndarray, total: np.ndarray, passes: int) -> np
     squares = squared_norms(differences).tolist()
     for _ in range(passes):
         for i, difference in enumerate(differences):
-            sign = -1 if difference.dot(total) > signs[i] * squares[i] else 1
+            sign = -1 if difference.dot(total) > signs[i] * squares[i] + TIE else 1
             if sign != signs[i]:
                 total += (sign - signs[i]) * difference
                 signs[i] = sign
