@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from estimable.algebra.evaluate import evaluate
 from estimable.algebra.expression import Expr, symbol
 from estimable.model.simulate import Paths, simulate
-from estimable.model.structure import Structure
+from estimable.model.structure import STEP, Structure
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -71,10 +72,18 @@ class Data:
             self._columns[node] = evaluate([node], self.paths | constants)[0]
         return self._columns[node]
 
+    def is_shared(self, node: Expr) -> bool:
+        """Whether such an expression is the same in every lane."""
+        return node.symbols <= self._shared
+
+    @cached_property
+    def _shared(self) -> set[Expr]:
+        return {STEP, *(symbol(name, 0) for name, u in self.structure.inputs.items() if u.ndim == 1)}
+
     def lanes(self, which: Indices) -> Indices:
         """The lanes of these data sets: one for each of their series."""
         series = self.structure.series
-        return (which[:, None] * series + np.arange(series)).ravel()
+        return which if series == 1 else (which[:, None] * series + np.arange(series)).ravel()
 
     def subset(self, count: int, steps: int | None = None) -> Data:
         """The first data sets, up to some step."""

@@ -5,12 +5,8 @@ from typing import Any
 
 from estimable.algebra.expression import ZERO, total
 from estimable.inference.density import Density
-from estimable.inference.kernel import Kernel, Lanes, Sweep
-
-
-def stored(sweep: Sweep) -> Kernel:
-    """A kernel that returns the outputs of one sweep."""
-    return Kernel(lambda context: context.sweep(sweep)[0], sweep.roots)
+from estimable.inference.kernel import Lanes, Sweep
+from estimable.inference.terms import Terms, stored
 
 
 class Direct:
@@ -19,7 +15,7 @@ class Direct:
 
     def __init__(self, density: Density) -> None:
         values = [state.working for state in density.states]
-        self._terms = stored(Sweep(density.known, [total(density.terms)]))
+        self._terms = Terms(density.known, total(density.terms))
         self._states = stored(Sweep(density.known, [*values, *[ZERO] * len(values), *values]))
         # An ODE's lanes all wait for the slowest, and its code is too slow to compile twice.
         self.width = 2048 if self.cost < 250 else 128
@@ -29,7 +25,7 @@ class Direct:
         return self._terms.size
 
     def terms(self, lanes: Lanes) -> Any:
-        return self._terms(lanes)[0]
+        return self._terms(lanes)
 
     def smooth(self, lanes: Lanes) -> Sequence[Any]:
         return self._states(lanes)

@@ -17,9 +17,12 @@ from estimable.algebra.expression import ONE, ZERO, Expr, log, substitute, symbo
 from estimable.algebra.invert import log_abs, peel
 from estimable.inference.data import measured
 from estimable.inference.density import LOG_2PI, Density
-from estimable.inference.direct import stored
-from estimable.inference.kernel import JOINT, Context, Kernel, Lanes, Sweep
+from estimable.inference.kernel import JOINT, Context, Kernel, Lanes, Sweep, work
 from estimable.inference.step import Carry, Hidden, Step, split_carries
+from estimable.inference.terms import Terms
+
+# XLA fuses a larger filter's operations slowly, and into code that repeats much of the work.
+MOST_FUSED = 600
 
 
 @dataclass(frozen=True)
@@ -115,16 +118,16 @@ class Kalman:
             scale = where(JOINT, form.joint[0] + start.symbol, scale)
             self._carries.append(start)
         squares = [v * v * p for v, p in zip(self._innovations, self._precisions, strict=True)]
-        self._terms = stored(Sweep(self._carries, [scale - 0.5 * total(squares)]))
-        # A small filter's calls are mostly overhead. A large one is too slow to compile twice.
-        self.width = 2048 if self.cost < 60 else 1024 if self.cost < 400 else 256
+        fused = work(carry.next for carry in self._carries) < MOST_FUSED
+        self._terms = Terms(self._carries, scale - 0.5 * total(squares), fused)
+        self.width = 2048 if self.cost < 60 else 1024  # a small filter's calls are mostly overhead
 
     @property
     def cost(self) -> int:
         return self._terms.size
 
     def terms(self, lanes: Lanes) -> Any:
-        return self._terms(lanes)[0]
+        return self._terms(lanes)
 
     def smooth(self, lanes: Lanes) -> Sequence[Any]:
         moments = self._smoother(lanes)
@@ -163,7 +166,8 @@ class Kalman:
             history = dict(zip(forward.outputs, context.sweep(forward)[0], strict=True))
             return context.given(columns=history).sweep(backward)[0]
 
-        return Kernel(body, forward.roots + backward.roots)
+        roots = forward.roots + backward.roots
+        return Kernel(body, roots, fused=work(roots) < MOST_FUSED)
 
 
 def _moments(

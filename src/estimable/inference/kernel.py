@@ -33,6 +33,8 @@ COSTS |= dict.fromkeys(
     1,
 )
 
+VALUES_IN_CACHE = 2**15
+
 Values = Mapping[Expr, Any]
 
 
@@ -46,6 +48,7 @@ class Lanes:
     compiled: bool
     tolerance: float
     joint: bool = False
+    summed: bool = False  # only the sum of the terms over time is wanted
 
     @property
     def capacity(self) -> int:
@@ -123,6 +126,8 @@ class Context:
         """The outputs over time, and the finals after the last step. `lead` adds leading axes."""
         shape, size = (*lead, self.width), len(sweep.carries)
         symbols = [carry.symbol for carry in sweep.carries]
+        if self.backend.xp is np and not size and not lead:
+            return self._in_blocks(sweep.outputs), self.evaluate(sweep.finals)
 
         def spread(values: Iterable[Any]) -> list[Any]:
             xp = self.backend.xp
@@ -138,6 +143,16 @@ class Context:
         start = spread(self.evaluate(sweep.starts))
         state, outputs = self.loop(advance, start, [shape] * len(sweep.outputs), sweep.backward)
         return outputs, self.evaluate(sweep.finals, dict(zip(symbols, state, strict=True)))
+
+    def _in_blocks(self, outputs: Sequence[Expr]) -> list[Floats]:
+        """Steps that hand nothing on need not wait for each other."""
+        stacks = [np.empty((self.capacity, self.width)) for _ in outputs]
+        length = max(1, VALUES_IN_CACHE // self.width)
+        for start in range(0, self.steps, length):
+            block = slice(start, start + length)
+            for stack, values in zip(stacks, self.evaluate(outputs, self.at(block)), strict=True):
+                stack[block] = values
+        return stacks
 
 
 def _put(stack: Any, step: Any, value: Any) -> Any:
@@ -171,8 +186,8 @@ def work(roots: Iterable[Expr]) -> int:
 class Kernel:
     """`body(context, *extras)`, which may use any of the expressions in `roots`."""
 
-    def __init__(self, body: Callable[..., Any], roots: Iterable[Expr]) -> None:
-        roots = list(roots)
+    def __init__(self, body: Callable[..., Any], roots: Iterable[Expr], fused: bool = True) -> None:
+        roots, self._fused = list(roots), fused
         nodes = walk(roots, into=lambda node: not _is_outside(node))
         outside = [node for node in nodes if node.symbols and _is_outside(node)]
         self.size = work(roots)
@@ -194,7 +209,7 @@ class Kernel:
         data, width, capacity = lanes.data, len(lanes.index), lanes.capacity
         values = bind(data.structure, lanes.theta) | {JOINT: np.float64(lanes.joint)}
         coefficients = self._coefficients(values, replace(NUMPY, tolerance=lanes.tolerance))
-        features = [_gather(data.column(node), lanes) for node in self._features]
+        features = [_gather(node, lanes) for node in self._features]
         args = (coefficients, features, np.uint32(data.steps), np.float64(lanes.tolerance), extras)
         if not lanes.compiled:
             with np.errstate(all="ignore"):
@@ -206,7 +221,8 @@ class Kernel:
             with self._lock:  # so that two threads never compile the same code
                 if shapes not in self._compiled:
                     run = jax.jit(lambda *args: self._run(jax_backend(), capacity, width, *args))
-                    self._compiled[shapes] = run.lower(*args).compile()
+                    options = {} if self._fused else {"xla_disable_hlo_passes": "fusion"}
+                    self._compiled[shapes] = run.lower(*args).compile(options)
             return self._compiled[shapes](*args)
 
     def _run(
@@ -226,11 +242,21 @@ class Kernel:
         return self._body(Context(self, backend, fixed, columns, steps, capacity, width), *extras)
 
 
-def _gather(column: Floats, lanes: Lanes) -> Floats:
-    shared = column.shape[1] == 1 and lanes.data.count * lanes.data.structure.series > 1
-    gathered = np.empty((lanes.capacity, len(lanes.index)))
+def _gather(node: Expr, lanes: Lanes) -> Floats:
+    column = lanes.data.column(node)
+    shared = lanes.data.is_shared(node)
+    shape = lanes.capacity, 1 if shared else len(lanes.index)
+    gathered = _aligned(shape) if lanes.compiled else np.empty(shape)
     if shared:
         gathered[: len(column)] = column
     else:
         np.take(column, lanes.index, axis=1, out=gathered[: len(column)], mode="clip")
     return gathered
+
+
+def _aligned(shape: tuple[int, int]) -> Floats:
+    """An empty array that starts on a multiple of 64 bytes, which JAX takes without a copy."""
+    size = shape[0] * shape[1]
+    room = np.empty(size + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + size].reshape(shape)

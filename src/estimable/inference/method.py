@@ -57,8 +57,9 @@ class Likelihood:
         if not len(theta):
             return np.empty(0)
         with np.errstate(all="ignore"):
-            sums = self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, which)
-            return sums.reshape(len(theta), self.data.structure.series).sum(axis=1)
+            sums = self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, which, True)
+        series = self.data.structure.series
+        return sums if series == 1 else sums.reshape(len(theta), series).sum(axis=1)
 
     def terms(self, theta: Floats, which: Indices) -> Floats:
         """The independent parts of each log likelihood: (len(theta), series, steps or 1)."""
@@ -78,22 +79,23 @@ class Likelihood:
     def _terms(self, lanes: Lanes) -> Floats:
         return np.asarray(self.method.terms(lanes))[: self.data.steps]
 
-    def _map(self, run: Callable[[Lanes], Floats], theta: Floats, which: Indices) -> Floats:
+    def _map(
+        self, run: Callable[[Lanes], Floats], theta: Floats, which: Indices, summed: bool = False
+    ) -> Floats:
         """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
-        index = self.data.lanes(which)
+        index, series = self.data.lanes(which), self.data.structure.series
+        options = self.compiled, self.tolerance, self.joint, summed
         wide, narrow = self._widths()
         parts, start = [], 0
-        while start < len(index):
-            width = wide if len(index) - start > wide // 2 else narrow
-            part = np.arange(start, min(start + width, len(index)))
-            padded = (
-                np.minimum(np.arange(start, start + width), part[-1]) if self.compiled else part
-            )
-            values = theta[padded // self.data.structure.series]
-            lanes = Lanes(
-                self.data, values, index[padded], self.compiled, self.tolerance, self.joint
-            )
-            parts.append(run(lanes)[..., : len(part)])
+        while (left := len(index) - start) > 0:
+            width = wide if left > wide // 2 else narrow if self.compiled else left
+            if series == 1 and left >= width:  # a view is quicker than a copy
+                chunk = theta[start : start + width], index[start : start + width]
+            else:
+                chosen = start + np.arange(width if self.compiled else min(width, left))
+                chosen = np.minimum(chosen, len(index) - 1)
+                chunk = theta.T.take(chosen // series, axis=1).T, index[chosen]
+            parts.append(run(Lanes(self.data, *chunk, *options))[..., :left])
             start += width
         return np.concatenate(parts, axis=-1)
 

@@ -84,8 +84,11 @@ def at_offsets(
     batch = max(1, 2**19 // (len(offsets) * size))  # bounds the memory for many parameters
     for start in range(0, len(points), batch):
         part = slice(start, start + batch)
-        shifted = points[part, None] + offsets @ basis[part].swapaxes(-1, -2)
-        found = objective(shifted.reshape(-1, size), np.repeat(which[part], len(offsets)))
+        # One large product, which leaves each parameter's values side by side in memory.
+        rows = basis[part].swapaxes(0, 1)
+        shifted = rows.reshape(size * rows.shape[1], offsets.shape[1]) @ offsets.T
+        shifted += points[part].T.reshape(-1, 1)
+        found = objective(shifted.reshape(size, -1).T, np.repeat(which[part], len(offsets)))
         values[part] = found.reshape(-1, len(offsets))
     return values
 

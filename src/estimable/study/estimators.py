@@ -8,7 +8,6 @@ from estimable.diagnosis.bench import Bench
 from estimable.diagnosis.fitting import Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.engine import Engine
-from estimable.inference.kalman import Kalman
 from estimable.inference.laplace import ROUGH
 from estimable.inference.maxima import find_maxima
 from estimable.inference.method import Likelihood
@@ -136,7 +135,4 @@ def _fits(
 
 
 def _smoother(engine: Engine, likelihood: Likelihood) -> Likelihood:
-    method = engine.smoother(likelihood.method)
-    # The smoother of a dozen states takes a minute to compile, and then runs little faster.
-    large = isinstance(method, Kalman) and method.cost > 1200
-    return replace(likelihood, method=method, compiled=likelihood.compiled and not large)
+    return replace(likelihood, method=engine.smoother(likelihood.method))
