@@ -53,6 +53,12 @@ def test_static_estimators_have_their_exact_variances(kind, horizon):
     assert noise.var(axis=1).var() == pytest.approx(2 * (horizon - 1) / horizon**2, rel=0.02)
 
 
+@pytest.mark.parametrize("kind", ["auto", "random"])
+def test_disturbances_are_not_the_inputs_that_a_user_draws_with_the_same_seed(kind):
+    inputs = np.random.default_rng(0).normal(size=(5, 200))
+    assert np.abs(design(200, 10, kind) @ inputs.T / 200).max() < 0.3
+
+
 def test_rounding_does_not_change_the_default(tmp_path):
     """OpenBLAS's code for an older processor adds in another order."""
     sizes = [(4, 100), (6, 500), (9, 512), (41, 2000), (300, 100)]

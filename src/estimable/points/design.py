@@ -6,6 +6,7 @@ import numpy as np
 
 from estimable.errors import SettingsError
 from estimable.limits import require_size
+from estimable.points.plain import plain_points
 from estimable.points.store import remembered
 
 KINDS = ("auto", "lcd", "sobol", "random")
@@ -36,7 +37,7 @@ def design(
     random = np.random.default_rng(seed)
     try:
         if kind == "random":
-            return random.standard_normal((count, dimension))
+            return plain_points(dimension, count, random)
         shape = (count, dimension)
         return remembered(f"{kind}-{seed}", shape, lambda: _make(dimension, count, kind, random))
     except MemoryError:

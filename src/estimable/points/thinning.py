@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from estimable.points.corrections import correct, squared_norms
+from estimable.points.plain import plain_points
 from estimable.points.sobol import SobolStream, sobol_points
 from estimable.points.summaries import moments
 
@@ -28,13 +29,13 @@ def thinned_points(dimension: int, count: int, random: np.random.Generator) -> n
     rows = math.ceil(count / blocks)
     affordable = min(POOL_VALUES // (rows * dimension), TOTAL_VALUES // (count * dimension), 8)
     if affordable < 2 or count < FEWEST_ROWS:
-        return correct(random.standard_normal((count, dimension)))
+        return correct(plain_points(dimension, count, random))
     halvings = int(math.log2(affordable))
     stream = SobolStream(dimension, random) if dimension <= SOBOL_DIMENSIONS else None
     points = np.empty((count, dimension))
     for block in np.array_split(points, blocks):
         size = rows << halvings
-        pool = stream.take(size) if stream else random.standard_normal((size, dimension))
+        pool = stream.take(size) if stream else plain_points(dimension, size, random)
         kept = pool[balanced_subset(moments(pool, odd=False), len(block), halvings)]
         # Negating a row leaves the even moments alone, so the signs are free to cancel the odd.
         terms = moments(kept, odd=True)
