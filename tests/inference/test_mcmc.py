@@ -14,11 +14,11 @@ from estimable.algebra.expression import apply, symbol, where
 from estimable.errors import SettingsError
 from estimable.inference.data import Data
 from estimable.inference.engine import Engine
+from estimable.inference.marginals import marginal_modes
 from estimable.inference.mcmc import sample_draws, sample_modes
 from estimable.inference.mcmc.adjoint import pullback
 from estimable.inference.method import Likelihood
 from estimable.inference.posterior import Posterior
-from estimable.inference.quadrature import marginal_modes
 from estimable.inference.space import Space
 from estimable.inference.states import marginal_state_modes
 from estimable.model.simulate import noise_dimension

@@ -21,8 +21,9 @@ def log(x: Any) -> Any:
     bits = jax.lax.bitcast_convert_type(x, np.int64)
     exponent = (bits - ROOT_OF_HALF) >> MANTISSA_BITS
     mantissa = jax.lax.bitcast_convert_type(bits - (exponent << MANTISSA_BITS), np.float64)
-    ratio, series = (mantissa - 1) / (mantissa + 1), 0.0
-    for odd in range(19, 0, -2):
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = 2 / 19 * (ratio * ratio) + 2 / 17
+    for odd in range(15, 0, -2):
         series = series * (ratio * ratio) + 2 / odd
     value = exponent.astype(np.int32) * np.log(2) + ratio * series
     return jnp.where(x > 0, jnp.where(x < np.inf, value, x), jnp.where(x == 0, -np.inf, np.nan))

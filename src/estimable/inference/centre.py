@@ -15,9 +15,7 @@ def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objec
     def density(u: Floats, rows: Indices) -> Floats:
         values = chart.outward(u)
         with np.errstate(all="ignore"):
-            result = posterior(values, which[rows])
-            if space.bounded.any():
-                result += np.log(np.abs(chart.slopes(u).prod(axis=1)))
+            result = posterior(values, which[rows]) + chart.log_volume(u)
             if space.structure.constraints:
                 result[~space.allows(values)] = -np.inf
             return np.where(result < np.inf, result, -np.inf)

@@ -78,7 +78,8 @@ class Data:
 
     @cached_property
     def _shared(self) -> set[Expr]:
-        return {STEP, *(symbol(name, 0) for name, u in self.structure.inputs.items() if u.ndim == 1)}
+        inputs = self.structure.inputs
+        return {STEP, *(symbol(name, 0) for name in inputs if inputs[name].ndim == 1)}
 
     def lanes(self, which: Indices) -> Indices:
         """The lanes of these data sets: one for each of their series."""

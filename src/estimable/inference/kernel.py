@@ -221,8 +221,9 @@ class Kernel:
             with self._lock:  # so that two threads never compile the same code
                 if shapes not in self._compiled:
                     run = jax.jit(lambda *args: self._run(jax_backend(), capacity, width, *args))
-                    options = {} if self._fused else {"xla_disable_hlo_passes": "fusion"}
-                    self._compiled[shapes] = run.lower(*args).compile(options)
+                    self._compiled[shapes] = run.lower(*args).compile(
+                        None if self._fused else {"xla_disable_hlo_passes": "fusion"}
+                    )
             return self._compiled[shapes](*args)
 
     def _run(

@@ -90,12 +90,12 @@ class Likelihood:
         while (left := len(index) - start) > 0:
             width = wide if left > wide // 2 else narrow if self.compiled else left
             if series == 1 and left >= width:  # a view is quicker than a copy
-                chunk = theta[start : start + width], index[start : start + width]
+                values, lanes = theta[start : start + width], index[start : start + width]
             else:
                 chosen = start + np.arange(width if self.compiled else min(width, left))
                 chosen = np.minimum(chosen, len(index) - 1)
-                chunk = theta.T.take(chosen // series, axis=1).T, index[chosen]
-            parts.append(run(Lanes(self.data, *chunk, *options))[..., :left])
+                values, lanes = theta.T.take(chosen // series, axis=1).T, index[chosen]
+            parts.append(run(Lanes(self.data, values, lanes, *options))[..., :left])
             start += width
         return np.concatenate(parts, axis=-1)
 

@@ -122,6 +122,11 @@ class Chart:
                 slopes[..., j] = self._span[j] * self._slope(u[..., j], j)
         return slopes
 
+    def log_volume(self, u: Floats) -> Floats | float:
+        """The log of the product of the slopes, but for a constant."""
+        with np.errstate(all="ignore"):
+            return sum(np.log(np.abs(self._slope(u[..., j], j))) for j in self._bent)
+
     def basis(self, root: Floats) -> Floats:
         """A covariance root at the truth in these coordinates, no wider than `widest` along a
         bounded one. By QR, since a cross product would lose a collinear model."""

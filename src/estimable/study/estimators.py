@@ -9,11 +9,11 @@ from estimable.diagnosis.fitting import Fitting
 from estimable.inference.data import Data, Flags, Floats, Indices
 from estimable.inference.engine import Engine
 from estimable.inference.laplace import ROUGH
+from estimable.inference.marginals import marginal_modes
 from estimable.inference.maxima import find_maxima
 from estimable.inference.method import Likelihood
 from estimable.inference.paper_checks import paper_checks
 from estimable.inference.posterior import Posterior
-from estimable.inference.quadrature import marginal_modes
 from estimable.inference.states import marginal_state_modes, state_modes
 from estimable.model.model import Model
 from estimable.results import outcomes

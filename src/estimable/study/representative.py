@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from estimable.inference.data import ONLY, Flags, Floats, Indices
+from estimable.inference.marginals.slices import Frames
 from estimable.inference.maxima import is_found
 from estimable.inference.newton import maximise
 from estimable.inference.posterior import Posterior
-from estimable.inference.slices import Frames
 from estimable.inference.space import Softened, Space, Stretched
 from estimable.model.simulate import drawn_noise
 from estimable.points.representative import representative

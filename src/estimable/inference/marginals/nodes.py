@@ -1,6 +1,7 @@
 """Deterministic nodes for integrating nearly Gaussian densities, and what their weights reveal."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from estimable.inference.data import Floats
 from estimable.points.design import design
+
+MANY = 5  # dimensions, from which a Gaussian is too costly to fit closely
 
 
 class Rule(NamedTuple):
@@ -24,31 +27,42 @@ class Rule(NamedTuple):
 
     def fit(self, weights: Floats) -> Floats:
         """The effective number of nodes, over that for N(0, I)."""
-        return _effective(weights) / _effective(self._gaussian)
+        return effective(weights) / effective(self.gaussian)
 
     def mean(self, weights: Floats) -> Floats:
         return self._trust(weights)[..., None] * (weights @ self.nodes)
 
     def root(self, weights: Floats) -> Floats:
         """Of the covariance. What the nodes would give for N(0, I) is no reason to leave it."""
-        size = self.nodes.shape[1]
-        products = (self.nodes[:, :, None] * self.nodes[:, None]).reshape(len(self.nodes), -1)
-        change = self._trust(weights)[:, None] * ((weights - self._gaussian) @ products)
+        size, excess = self.nodes.shape[1], weights - self.gaussian
+        products = (excess[:, None] * self.nodes.T).reshape(-1, len(self.nodes)) @ self.nodes
+        change = self._trust(weights)[:, None, None] * products.reshape(len(weights), size, size)
         mean = self.mean(weights)
-        covariance = np.eye(size) + change.reshape(len(weights), size, size)
-        spreads, axes = np.linalg.eigh(covariance - mean[:, None] * mean[..., None])
-        return axes * np.maximum(spreads, 0.3)[:, None] ** 0.5
+        changes, axes = np.linalg.eigh(change - mean[:, None] * mean[..., None])
+        if size >= MANY:
+            changes = _beyond_noise(changes, (excess**2).sum(axis=1, keepdims=True))
+        return axes * np.maximum(1 + changes, 0.3)[:, None] ** 0.5
 
     @property
-    def _gaussian(self) -> Floats:
+    def gaussian(self) -> Floats:
         return self.weights(-0.5 * (self.nodes**2).sum(axis=1))
 
     def _trust(self, weights: Floats) -> Floats:
-        effective = _effective(weights)
-        return effective / (effective + self.nodes.shape[1])
+        count = effective(weights)
+        return count / (count + self.nodes.shape[1])
 
 
-def _effective(weights: Floats) -> Floats:
+def _beyond_noise(eigenvalues: Floats, variance: Floats) -> Floats:
+    """Errors of this variance in a matrix's entries scatter its eigenvalues over Wigner's
+    semicircle. Keep their mean, and what stands out from that scatter."""
+    mean = eigenvalues.mean(axis=1, keepdims=True)
+    squares = (eigenvalues - np.median(eigenvalues, axis=1, keepdims=True)) ** 2
+    apart = np.sqrt(np.maximum(squares - 4 * eigenvalues.shape[1] * variance, 0))
+    apart = np.copysign(apart, eigenvalues - mean)
+    return mean + apart - apart.mean(axis=1, keepdims=True)
+
+
+def effective(weights: Floats) -> Floats:
     squares = (weights**2).sum(axis=-1)
     return np.where(squares > 0, 1 / np.maximum(squares, 1e-300), 0)
 
@@ -62,13 +76,23 @@ def rule(dimension: int, count: int, variant: int) -> Rule:
         line, weights = hermegauss(count)
         width = 1 + 0.3 * variant
         return Rule(width * line[:, None], -0.5 * line**2 - np.log(width * weights / weights.sum()))
+    loose = scattered(dimension, count, variant)
+    covariance = (loose.gaussian * loose.nodes.T) @ loose.nodes
+    nodes = loose.nodes @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    return Rule(nodes, -0.5 * (nodes**2).sum(axis=1) - np.log(loose.gaussian))
+
+
+@lru_cache(maxsize=64)
+def scattered(dimension: int, count: int, variant: int) -> Rule:
+    """Before the covariance is made exact, which in many dimensions moves nodes too far."""
     half = design(dimension, count // 2, "sobol", seed=variant)
     normal, stretch = np.vstack([half, -half]), 0.5 / dimension**0.25
     nodes = np.sinh(stretch * normal) / stretch * 1.3 ** (dimension**-0.5)
-    weights = (np.exp(0.5 * (normal**2 - nodes**2)) * np.cosh(stretch * normal)).prod(axis=1)
-    weights /= weights.sum()
-    covariance = (weights * nodes.T) @ nodes
-    if count < 2 * dimension:
-        covariance = np.diag(np.diag(covariance))
-    nodes = nodes @ np.linalg.inv(np.linalg.cholesky(covariance)).T
-    return Rule(nodes, -0.5 * (nodes**2).sum(axis=1) - np.log(weights))
+    log_density = -(0.5 * normal**2 + np.log(np.cosh(stretch * normal))).sum(axis=1)
+    return Rule(nodes, log_density)
+
+
+def paired(make: Callable[..., Rule], dimension: int, count: int, variant: int = 0) -> Rule:
+    """Two separate rules, one after the other. Their disagreement measures the error."""
+    halves = [make(dimension, count // 2, variant + half) for half in (0, 1)]
+    return Rule(*map(np.concatenate, zip(*halves, strict=True)))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from estimable.inference.data import Flags, Floats, Indices
+from estimable.inference.marginals.nodes import Rule, paired, rule
 from estimable.inference.newton import Objective, at_offsets
-from estimable.inference.nodes import Rule, rule
 from estimable.inference.space import Chart
 
 SPACING = 0.45  # between slices, in standard deviations
@@ -56,8 +56,7 @@ class Peaks:
 
 def climb(density: Objective, chart: Chart, frames: Frames, nodes: int) -> Peaks:
     size, count = frames.centre.shape[1], len(frames.rows)
-    halves = [rule(size - 1, nodes // 2, variant) for variant in (0, 1)]
-    both = Rule(*map(np.concatenate, zip(*halves, strict=True)))
+    both = paired(rule, size - 1, nodes)
     logs = np.empty((2 * REACH + 1, count, len(both.nodes)))
     table = np.full((count, 2 * REACH + 1, 2), np.nan)
     everyone = np.arange(count)
