@@ -81,7 +81,7 @@ class ChainGrid(Grid):
         self.chain, self.has_states = chain, chain.states is not None
         self._markov = chain.moving is not ZERO
         cells = size * size if self._markov else 2 * size
-        super().__init__(size, max(8, 2 ** int(np.log2(2**14 / cells))))
+        super().__init__(size, int(np.clip(2 ** int(np.log2(2**16 / cells)), 8, 256)))
         # Mass below exp(-depth) of the peak is dropped. It too must vanish under refinement.
         self._depth = min(10 + size / 4, COPULA_REACH**2 / 2)
         self._known = Sweep(chain.known, [carry.symbol for carry in chain.known])
@@ -153,7 +153,7 @@ class ChainGrid(Grid):
         xp = context.backend.xp
         log_density = context.evaluate([self.chain.resting], {NODE: nodes})[0] + 0 * nodes
         if self._markov:
-            log_density += xp.log(self._flows(context, belief, nodes).sum(axis=0))
+            log_density += context.backend.log(self._flows(context, belief, nodes).sum(axis=0))
         return xp.where(xp.isnan(log_density), -np.inf, log_density) + xp.zeros(context.width)
 
     def _flows(self, context: Context, belief: _Belief, nodes: Any) -> Any:

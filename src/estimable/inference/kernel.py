@@ -55,6 +55,10 @@ class Lanes:
         longest = max(self.data.steps, self.data.longest)
         return max(32, 1 << (longest - 1).bit_length()) if self.compiled else self.data.steps
 
+    def bound(self) -> dict[Expr, Any]:
+        """The value of each symbol that is constant over time."""
+        return bind(self.data.structure, self.theta) | {JOINT: np.float64(self.joint)}
+
 
 class Sweep:
     """A recursion that stores `outputs` at each step. Carries that nothing needs are dropped."""
@@ -168,19 +172,19 @@ def is_coefficient(leaf: Expr) -> bool:
     return leaf is JOINT or (leaf.value[1] is None and leaf is not STEP)
 
 
-def _is_data(leaf: Expr) -> bool:
+def is_data(leaf: Expr) -> bool:
     index = leaf.value[1]
     return leaf is STEP or isinstance(index, int | str) or (bool(index) and index[0] == "start")
 
 
-def _is_outside(node: Expr) -> bool:
-    return all(map(is_coefficient, node.symbols)) or all(map(_is_data, node.symbols))
+def is_outside(node: Expr) -> bool:
+    return all(map(is_coefficient, node.symbols)) or all(map(is_data, node.symbols))
 
 
 def work(roots: Iterable[Expr]) -> int:
     """What these expressions cost inside the loop, in multiplications."""
-    nodes = walk(roots, into=lambda node: not _is_outside(node))
-    return sum(COSTS.get(node.op, 12) for node in nodes if node.args and not _is_outside(node))
+    nodes = walk(roots, into=lambda node: not is_outside(node))
+    return sum(COSTS.get(node.op, 12) for node in nodes if node.args and not is_outside(node))
 
 
 class Kernel:
@@ -188,11 +192,11 @@ class Kernel:
 
     def __init__(self, body: Callable[..., Any], roots: Iterable[Expr], fused: bool = True) -> None:
         roots, self._fused = list(roots), fused
-        nodes = walk(roots, into=lambda node: not _is_outside(node))
-        outside = [node for node in nodes if node.symbols and _is_outside(node)]
+        nodes = walk(roots, into=lambda node: not is_outside(node))
+        outside = [node for node in nodes if node.symbols and is_outside(node)]
         self.size = work(roots)
         self._coefficients = Program(n for n in outside if all(map(is_coefficient, n.symbols)))
-        self._features = [node for node in outside if all(map(_is_data, node.symbols))]
+        self._features = [node for node in outside if all(map(is_data, node.symbols))]
         self._outside, self._body = outside, body
         self._programs: dict[tuple[Expr, ...], Program] = {}
         self._compiled: dict[Any, Callable[..., Any]] = {}
@@ -207,8 +211,7 @@ class Kernel:
     def __call__(self, lanes: Lanes, *extras: Any) -> Any:
         checkpoint()
         data, width, capacity = lanes.data, len(lanes.index), lanes.capacity
-        values = bind(data.structure, lanes.theta) | {JOINT: np.float64(lanes.joint)}
-        coefficients = self._coefficients(values, replace(NUMPY, tolerance=lanes.tolerance))
+        coefficients = self._coefficients(lanes.bound(), replace(NUMPY, tolerance=lanes.tolerance))
         features = [_gather(node, lanes) for node in self._features]
         args = (coefficients, features, np.uint32(data.steps), np.float64(lanes.tolerance), extras)
         if not lanes.compiled:

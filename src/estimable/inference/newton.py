@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from estimable.inference.data import Flags, Floats, Indices
+from estimable.inference.eigen import eigen
 
 # Points (n, p) and the problem each belongs to (n,) give values (n,); NaN where undefined.
 Objective = Callable[[Floats, Indices], Floats]
@@ -98,8 +99,8 @@ def differences(
 ) -> tuple[Floats, Floats]:
     """The gradient and minus the Hessian, along the columns of each basis."""
     size = points.shape[1]
-    rows, columns = np.triu_indices(size, 1)
-    rises = at_offsets(objective, points, which, basis, step * _stencil(size)) - values[:, None]
+    offsets, rows, columns = _stencil(size)
+    rises = at_offsets(objective, points, which, basis, step * offsets) - values[:, None]
     ahead, behind, both = rises[:, :size], rises[:, size : 2 * size], rises[:, 2 * size :]
     bend = np.empty((len(points), size, size))
     bend[:, range(size), range(size)] = -ahead - behind
@@ -108,10 +109,11 @@ def differences(
 
 
 @cache
-def _stencil(size: int) -> Floats:
+def _stencil(size: int) -> tuple[Floats, Indices, Indices]:
+    """Each axis both ways, then each pair of axes; and those pairs."""
     axes = np.eye(size)
     rows, columns = np.triu_indices(size, 1)
-    return np.vstack([axes, -axes, axes[rows] + axes[columns]])
+    return np.vstack([axes, -axes, axes[rows] + axes[columns]]), rows, columns
 
 
 def _propose(
@@ -124,7 +126,7 @@ def _propose(
     # Where the stencil leaves the domain, stand still and shrink it.
     broken = ~np.isfinite(bend).all(axis=(1, 2))
     gradient[broken], bend[broken] = 0, 400 * np.eye(basis.shape[1])
-    curvatures, axes = np.linalg.eigh(bend)
+    curvatures, axes = eigen(bend)
     widths = np.clip(np.abs(curvatures), FLATTEST, 1e8) ** -0.5
     climb.basis[active] = basis @ (axes * widths[:, None])
     climb.growth[active] += np.log(widths).sum(axis=1)

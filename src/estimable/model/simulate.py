@@ -74,7 +74,9 @@ def _run(structure: Structure, equations: Sequence[Equation], given: Paths, lane
     values = bind(structure, true_values(structure)) | {name: p[0] for name, p in given.items()}
     values |= zip(lags, evaluate([structure.initial[lag] for lag in lags], values), strict=True)
     paths = {name: np.empty((len(given[STEP]), lanes)) for name in [*programs, *lags]}
-    for step in range(len(given[STEP]) if programs else 0):
+    # Without lags no step waits for another, so they all go at once.
+    steps = range(len(given[STEP])) if lags else [slice(None)]
+    for step in steps if programs else []:
         values |= {name: path[step] for name, path in given.items()}
         for name, program in programs.items():
             values[name] = program(values)[0]

@@ -1,5 +1,7 @@
 """The disturbances of one typical data set."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from estimable.limits import require_size
@@ -10,6 +12,7 @@ ROUNDS = 30
 NEIGHBOURS = 32  # earlier columns that a new one is kept uncorrelated with
 
 
+@lru_cache(maxsize=16)
 def representative(count: int, columns: int = 1) -> np.ndarray:
     """The whitened one-dimensional LCD points, in each column in an order that has no pattern."""
     require_size(horizon=count, dimension=count * max(columns, 1))
@@ -22,7 +25,8 @@ def representative(count: int, columns: int = 1) -> np.ndarray:
     for column in range(columns):
         patterns = np.vstack([*trends, 2 * ordered[max(0, column - NEIGHBOURS) : column]])
         ordered[column] = _order(values, patterns, tries, random)
-    return ordered.T.copy()
+    ordered.flags.writeable = False  # since it is remembered
+    return ordered.T
 
 
 def _order(

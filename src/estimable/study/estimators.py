@@ -21,6 +21,7 @@ from estimable.results.check import Settings
 
 # Operations that quadrature may spend on the slices of one posterior.
 QUADRATURE_BUDGET = 1e7
+SMALL = 1e9  # operations on the fits of one horizon: about half a second
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,19 @@ class Job:
     def prepare(self, points: Floats) -> tuple[Engine, Posterior]:
         bench = Bench(self.model.structure, self.steps, self.longest)
         data = Data.simulated(bench.structure, points, self.steps, bench.room)
-        return bench.engine, self.fitting.posterior(bench.engine, data)
+        return bench.engine, self.fitting.posterior(bench.engine, data, not self.is_small)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether NumPy, on one thread, finds all the maxima before JAX would have started."""
+        structure, settings = self.model.structure, self.settings
+        engine = Bench(structure, self.steps).engine
+        if not engine.is_static or structure.continuous or "marginal" in settings.estimators:
+            return False
+        values = settings.K * 3 * (len(structure.parameters) + 2) ** 2
+        # Where a step waits for the one before, each of its operations is a call of its own.
+        values += 200_000 * bool(structure.initial)
+        return values * self.longest * structure.series * (engine.main.cost + 5) < SMALL
 
 
 @dataclass

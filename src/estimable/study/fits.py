@@ -62,9 +62,8 @@ def design_points(job: Job) -> Floats:
 def fit_horizons(
     plans: Sequence[HorizonFits], executor: Executor | None, progress: Progress | None
 ) -> list[tuple[Horizon, Arrays]]:
-    designs = run_all(
-        [partial(design_points, plan.job) for plan in plans], "Designs", None, progress
-    )
+    makers = [partial(design_points, plan.job) for plan in plans]
+    designs = run_all(makers, "Designs", None, progress, threaded=len(plans) > 1)
     tasks: dict[tuple[int, str, int], Callable[[], Any]] = {}
     for index in reversed(range(len(plans))):  # the longest first, so that no core ends up idle
         plan, job = plans[index], plans[index].job
@@ -80,9 +79,9 @@ def fit_horizons(
         )
     # Neighbours in this order need different code, so that two cores compile side by side.
     order = sorted(tasks, key=lambda key: (-key[0], key[2]))
-    results = dict(
-        zip(order, run_all([tasks[key] for key in order], "Fits", executor, progress), strict=True)
-    )
+    threaded = not all(plan.job.is_small for plan in plans)
+    done = run_all([tasks[key] for key in order], "Fits", executor, progress, threaded)
+    results = dict(zip(order, done, strict=True))
 
     def take(index: int, name: str) -> list[Any]:
         return [results.pop(key) for key in order if key[:2] == (index, name)]
@@ -95,8 +94,7 @@ def split(job: Job, points: Floats) -> list[Floats]:
     method = Bench(job.model.structure, job.steps).engine.methods()[job.fitting.method]
     values = min(2**17, 10**8 // (method.cost + 1))  # bounded in memory, and in time
     steps = job.steps * job.model.structure.series
-    # Where fits are very cheap, two threads would only queue for Python's lock.
-    size = np.clip(values // steps, 32, 1000 if method.cost * steps > 300 else 4000)
+    size = np.clip(values // steps, 32, 4000 if job.is_small else 1000)
     return np.array_split(points, -(-len(points) // size))
 
 

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import version
 from platform import python_version
 
@@ -68,6 +69,7 @@ def read_settings(
     )
 
 
+@cache
 def versions() -> dict[str, str]:
     packages = ("estimable", "jax", "blackjax", "numpy", "scipy")
     return {name: version(name) for name in packages} | {"python": python_version()}

@@ -31,10 +31,17 @@ def completed(
     label: str,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    threaded: bool = True,
 ) -> Iterator[tuple[int, Result]]:
-    """Each task's index and result, as they finish. By default they share this machine's cores."""
+    """Each task's index and result, as they finish. Without an executor they share this machine's
+    cores, unless they are too brief to be `threaded`."""
     progress = progress or Progress()
     progress.begin(label, len(tasks))
+    if not executor and not threaded:
+        for index, task in enumerate(tasks):
+            yield index, task()
+            progress.advance()
+        return
     stop = threading.Event()
     pool = executor or ThreadPoolExecutor(_cores(), thread_name_prefix="estimable")
     futures: dict[Any, int] = {}
@@ -58,8 +65,9 @@ def run_all(
     label: str,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    threaded: bool = True,
 ) -> list[Result]:
-    results = dict(completed(tasks, label, executor, progress))
+    results = dict(completed(tasks, label, executor, progress, threaded))
     return [results[index] for index in range(len(tasks))]
 
 

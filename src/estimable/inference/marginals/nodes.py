@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from estimable.inference.data import Floats
+from estimable.inference.eigen import eigen
 from estimable.points.design import design
 
 MANY = 5  # dimensions, from which a Gaussian is too costly to fit closely
@@ -38,7 +39,7 @@ class Rule(NamedTuple):
         products = (excess[:, None] * self.nodes.T).reshape(-1, len(self.nodes)) @ self.nodes
         change = self._trust(weights)[:, None, None] * products.reshape(len(weights), size, size)
         mean = self.mean(weights)
-        changes, axes = np.linalg.eigh(change - mean[:, None] * mean[..., None])
+        changes, axes = eigen(change - mean[:, None] * mean[..., None])
         if size >= MANY:
             changes = _beyond_noise(changes, (excess**2).sum(axis=1, keepdims=True))
         return axes * np.maximum(1 + changes, 0.3)[:, None] ** 0.5

@@ -1,0 +1,59 @@
+"""Sums through sufficient statistics, against the sum of each step's term."""
+
+import numpy as np
+import pytest
+from known import build, known, positive, random_data
+
+from estimable.inference.density import derive
+from estimable.inference.eigen import eigen
+from estimable.inference.engine import Engine
+from estimable.inference.method import Likelihood
+from estimable.inference.step import inline
+from estimable.inference.sufficient import Sufficient
+from estimable.model.simulate import true_values
+
+BOTH = {"a": positive(2), "b": positive(0.5)}
+INPUTS = {"u": [1.0, 0.5, 2, 3, 1, 0.2] * 5}
+
+
+def pair(equations, **keys):
+    return build(equations, parameters=BOTH, **keys)
+
+
+MODELS = {
+    "regression": (pair("y[t] = a * u[t] - t / a + b * eps[t]", inputs=INPUTS), True),
+    "weighted": (pair("y[t] = a * b + u[t] * eps[t]", inputs=INPUTS), True),
+    "break": (pair("y[t] = where(t < 9, a, b * t) + eps[t]"), True),
+    "in logs": (pair("y[t] = exp(a + b * eps[t])"), True),
+    "panel": (pair("y[t] = a * t + b * eps[t]", series=3), True),
+    "two": (pair("y[t] = a + eps[t]; z[t] = b * y[t] + e[t]", observed="y z", noise="eps e"), True),
+    "collinear": (known("dummy_trap"), True),
+    "offset": (known("cubic_calendar_year"), True),
+    "curve": (pair("y[t] = exp(-t / a) + b * eps[t]"), False),
+    "memory": (pair("y[t] = b * y[t-1] + a * eps[t]", initial={"y": 0}), False),
+    "heavy tails": (pair("y[t] ~ StudentT(4, a, b)", noise=""), False),
+}
+
+
+@pytest.mark.parametrize("steps", [1, 24])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_sum_is_that_of_the_terms(name, steps):
+    model, has_statistics = MODELS[name]
+    data = random_data(model, steps, count=5)
+    density = derive(inline(random_data(model, 24)))
+    assert bool(Sufficient.of(sum(density.terms))) == has_statistics
+    likelihood = Likelihood(Engine.of(random_data(model, 24)).main, data, compiled=False)
+    truth, random = true_values(model.structure), np.random.default_rng(1)
+    theta = truth * random.uniform(0.8, 1.2, (12, len(truth)))
+    theta[0], which = truth, random.integers(5, size=12)
+    each = likelihood.terms(theta, which).sum(axis=(1, 2))
+    np.testing.assert_allclose(likelihood(theta, which), each, rtol=1e-8)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_eigen_agrees_with_numpy(size):
+    matrices = np.random.default_rng(0).normal(size=(200, size, size))
+    matrices = np.vstack([matrices + matrices.swapaxes(1, 2), [np.eye(size), 0 * np.eye(size)]])
+    values, axes = eigen(matrices)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(matrices), atol=1e-14)
+    np.testing.assert_allclose((axes * values[:, None]) @ axes.swapaxes(1, 2), matrices, atol=1e-13)
