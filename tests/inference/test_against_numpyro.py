@@ -114,7 +114,7 @@ def sample(case, data):
 
     def chain(key, series):
         kernel = numpyro.infer.NUTS(
-            potential_fn=lambda u: -case.density(u, series)[0], target_accept_prob=0.9
+            potential_fn=lambda u: -case.density(u, series)[0], target_accept_prob=0.99
         )
         run = numpyro.infer.MCMC(kernel, num_warmup=WARMUP, num_samples=DRAWS, progress_bar=False)
         run.run(key, init_params=jnp.zeros(len(case.links) - 1 + case.T))

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from known import build, positive
+from known import build, positive, stable
 from scipy import stats
+from scipy.interpolate import CubicSpline
 
 import estimable
 from estimable.inference.marginals.scores import climb_scores
@@ -38,6 +39,52 @@ def test_a_regression_has_its_restricted_estimates(count, T):
     errors = (found.parameters[:, -1] / s - 1) * np.sqrt(2 * (T - count))
     assert rms(errors) < 0.15
     assert abs(errors.mean()) < 0.05
+
+
+def exact_modes(X, data):
+    """Of a regression on AR(1) plus white noise, whose slopes integrate out in closed form."""
+    grids = np.linspace(0.2, 0.995, 36), np.linspace(0.4, 2, 36), np.linspace(0, 1.7, 35)
+    lags = np.abs(np.subtract.outer(*[np.arange(len(X))] * 2))
+    logs, means, variances = [], [], []
+    for rho in grids[0]:
+        response = np.tril(rho**lags)
+        spectrum, axes = np.linalg.eigh(response @ response.T)
+        x, y = axes.T @ X, axes.T @ data.T
+        for sd_x in grids[1]:
+            noise = sd_x**2 * spectrum + grids[2][:, None] ** 2
+            covariance, pull = np.linalg.inv(x.T / noise[:, None] @ x), x.T / noise[:, None] @ y
+            means.append(covariance @ pull)
+            variances.append(np.einsum("nii->ni", covariance).copy())
+            volume = np.linalg.slogdet(covariance)[1] - np.log(noise).sum(axis=1)
+            logs.append((volume[:, None] - 1 / noise @ y**2 + (pull * means[-1]).sum(axis=1)) / 2)
+    logs, means, variances = map(np.concatenate, (logs, means, variances))
+    for own, centres in zip(logs.T, means.transpose(2, 0, 1), strict=True):
+        density = np.exp(own - own.max()).reshape(36, 36, 35)
+        weights = density * np.append(0.5, np.ones(34))  # the trapezoid rule, at sd_y = 0
+        shares = weights.reshape(-1, 1) / weights.sum()
+        modes = (shares * centres).sum(axis=0)
+        sds = np.sqrt((shares * (variances + (centres - modes) ** 2)).sum(axis=0))
+        for _ in range(10):
+            pulls = shares * np.exp(-0.5 * (centres - modes) ** 2 / variances) / variances**1.5
+            modes = (pulls * centres).sum(axis=0) / pulls.sum(axis=0)
+        marginals = weights.sum(axis=(1, 2)), weights.sum(axis=(0, 2)), density.sum(axis=(0, 1))
+        for grid, marginal in zip(grids, marginals, strict=True):
+            fine = np.linspace(grid[0], grid[-1], 3000)
+            modes = np.append(modes, fine[CubicSpline(grid, np.log(marginal))(fine).argmax()])
+            sds = np.append(sds, np.sqrt(np.cov(grid, aweights=marginal, ddof=0)))
+        yield modes, sds
+
+
+@pytest.mark.slow
+def test_forty_parameters_with_a_hidden_state():
+    equations = "x[t] = rho * x[t-1] + sd_x * eta[t]; y[t] = LINE + x[t] + sd_y * eps[t]"
+    others = {"rho": stable(0.8), "sd_x": positive(1), "sd_y": positive(1)}
+    model, X = regression(37, 200, equations, others, noise="eps eta", initial={"x": 0})
+    arrays = estimable.check(model, T=200, K=32, estimators="marginal").arrays[200]
+    modes, sds = np.array(list(exact_modes(X, arrays.data[:, 0, :, 0]))).swapaxes(0, 1)
+    errors = (arrays.estimates["marginal"].parameters - modes) / sds
+    print(f"RMS error {rms(errors):.3f} sd; of the noise's three {rms(errors[:, -3:]):.3f} sd")
+    assert rms(errors) < 0.1  # the noise of a kernel density mode from 4,000 draws
 
 
 def test_states_of_a_gaussian_posterior_have_the_joint_mode():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from known import build, known, positive, random_data
 
+import estimable
 from estimable.inference.density import derive
 from estimable.inference.eigen import eigen
 from estimable.inference.engine import Engine
@@ -29,6 +30,8 @@ MODELS = {
     "two": (pair("y[t] = a + eps[t]; z[t] = b * y[t] + e[t]", observed="y z", noise="eps e"), True),
     "collinear": (known("dummy_trap"), True),
     "offset": (known("cubic_calendar_year"), True),
+    "untaken": (pair("y[t] = b + where(t > 99, log(-a), 0) + eps[t]"), True),
+    "centred": (pair("y[t] = a + b * (t - k) + eps[t]", constants={"k": 3}), False),
     "curve": (pair("y[t] = exp(-t / a) + b * eps[t]"), False),
     "memory": (pair("y[t] = b * y[t-1] + a * eps[t]", initial={"y": 0}), False),
     "heavy tails": (pair("y[t] ~ StudentT(4, a, b)", noise=""), False),
@@ -47,7 +50,23 @@ def test_the_sum_is_that_of_the_terms(name, steps):
     theta = truth * random.uniform(0.8, 1.2, (12, len(truth)))
     theta[0], which = truth, random.integers(5, size=12)
     each = likelihood.terms(theta, which).sum(axis=(1, 2))
-    np.testing.assert_allclose(likelihood(theta, which), each, rtol=1e-8)
+    np.testing.assert_allclose(likelihood(theta, which), each, rtol=1e-8, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("line", "level"), [("a + b * (u[t] - k)", 1), ("a + b * t", 1e7), ("a + (u[t] - k) / b", 1)]
+)
+def test_a_huge_offset_costs_no_fit(line, level):
+    model = build(
+        f"y[t] = {line} + s * eps[t]",
+        parameters={"a": level, "b": 2, "s": positive(0.1)},
+        **(
+            {"constants": {"k": 1e11}, "inputs": {"u": 1e11 + np.arange(20)}} if "k" in line else {}
+        ),
+    )
+    report = estimable.check(model, T=20, K=30)
+    assert report.verdict == "observable"
+    assert report[20].estimators["likelihood"].found == 30
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])

@@ -2,7 +2,7 @@
 
 That is so if a step's term is a sum of coefficients times features of the data, and of squares of
 such sums, as in a regression whose features hold no parameter. A square is summed through the
-triangular factor of its features, which loses no digits to offsets or collinearity.
+triangular factor of its features, since a cross product would lose a collinear model.
 """
 
 from __future__ import annotations
@@ -26,10 +26,17 @@ class Sufficient:
         self._features = [part for part in parts[term] if _is_feature(part)]
         self._squares = [parts[part.args[0]] for part in parts[term] if not _is_feature(part)]
         weights = [weight for part, weight in parts[term].items() if not _is_feature(part)]
-        result = total(parts[term][part] * _statistic(k) for k, part in enumerate(self._features))
+        branches = any(node.op == "where" for node in parts)
+
+        def times(weight: Expr, *place: int) -> Expr:
+            """A branch that is never taken may have a coefficient that is no number."""
+            statistic = _statistic(*place)
+            return where(statistic, weight * statistic, 0) if branches else weight * statistic
+
+        result = total(times(parts[term][part], k) for k, part in enumerate(self._features))
         for k, (weight, square) in enumerate(zip(weights, self._squares, strict=True)):
             slopes = list(enumerate(square.values()))
-            rows = [total(b * _statistic(k, i, j) for j, b in slopes[i:]) for i, _ in slopes]
+            rows = [total(times(b, k, i, j) for j, b in slopes[i:]) for i, _ in slopes]
             result += weight * total(row * row for row in rows)
         self._program = Program([result])
         self._known: WeakKeyDictionary[Data, dict[Expr, Floats]] = WeakKeyDictionary()
@@ -37,10 +44,17 @@ class Sufficient:
     @classmethod
     def of(cls, term: Expr) -> Sufficient | None:
         parts: dict[Expr, Parts] = {}
+        expanded: set[Expr] = set()
         for node in walk([term], into=lambda node: not is_outside(node)):
             if not (found := _parts(node, parts)):
                 return None
             parts[node] = found
+            # b (u - k) must not become b u - b k: k may be there to cancel a huge offset in u.
+            # Only a residual's last scaling is expanded, just before it is squared.
+            if not expanded.isdisjoint(node.args) and node not in found:
+                return None
+            if node.op in ("multiply", "divide") and len(found) > 1 and _is_linear(found):
+                expanded.add(node)
         return cls(term, parts)
 
     def __call__(self, lanes: Lanes) -> Floats:
@@ -80,41 +94,38 @@ def _is_feature(node: Expr) -> bool:
     return all(map(is_data, node.symbols))
 
 
+def _is_linear(parts: Parts) -> bool:
+    return all(map(_is_feature, parts))
+
+
 def _parts(node: Expr, known: dict[Expr, Parts]) -> Parts | None:
     if all(map(is_coefficient, node.symbols)):
         return {ONE: node}
     if _is_feature(node):
         return {node: ONE}
-    if not node.args:
-        return None
-    left, right = known[node.args[0]], known[node.args[-1]]
-    match node.op:
-        case "negative":
-            return {part: -weight for part, weight in left.items()}
-        case "add" | "subtract":
+    match node.op, [known[arg] for arg in node.args]:
+        case "negative", [inner]:
+            return _times(inner, {ONE: -ONE})
+        case "add" | "subtract", [left, right]:
             later = [(part, w if node.op == "add" else -w) for part, w in right.items()]
-            # Later terms first: a residual's observation, which differs by lane, is then last.
+            # This puts a residual's observation last, so that all lanes share the rest of a factor.
             return _merged([*later, *left.items()])
-        case "where" if _is_feature(test := node.args[0]):
-            left = known[node.args[1]]
-            if all(map(_is_feature, left | right)):
-                return _merged(
-                    [(where(test, part, 0), weight) for part, weight in left.items()]
-                    + [(where(test, 0, part), weight) for part, weight in right.items()]
-                )
-        case "divide" if len(right) == 1 and all(map(_is_feature, right)):
-            return _times(left, *(1 / factor for factor in next(iter(right.items()))))
-        case "multiply" if len(left) == 1 and all(map(_is_feature, left)):
-            return _times(right, *next(iter(left.items())))
-        case "multiply" if len(right) == 1 and all(map(_is_feature, right)):
-            return _times(left, *next(iter(right.items())))
-        case "multiply" if left is right and all(map(_is_feature, left)):
-            return {node: ONE}
+        case "where", [_, yes, no] if _is_feature(test := node.args[0]) and _is_linear(yes | no):
+            taken = [(where(test, part, 0), weight) for part, weight in yes.items()]
+            return _merged(taken + [(where(test, 0, part), weight) for part, weight in no.items()])
+        case "divide", [left, right] if _is_linear(right):
+            inverse = {1 / feature: 1 / weight for feature, weight in right.items()}
+            return _times(left, inverse)
+        case "multiply", [left, right]:
+            square = {node: ONE} if left is right and _is_linear(left) else None
+            return _times(left, right) or _times(right, left) or square
     return None
 
 
-def _times(parts: Parts, feature: Expr, coefficient: Expr) -> Parts | None:
-    if feature is not ONE and not all(map(_is_feature, parts)):
+def _times(parts: Parts, factor: Parts) -> Parts | None:
+    """None unless the factor is one coefficient times one feature, which for a square must be 1."""
+    (feature, coefficient), *others = factor.items()
+    if others or not (feature is ONE or _is_linear(parts | factor)):
         return None
     return _merged([(part * feature, weight * coefficient) for part, weight in parts.items()])
 

@@ -69,10 +69,12 @@ def read_settings(
     )
 
 
-@cache
+_version = cache(version)
+
+
 def versions() -> dict[str, str]:
     packages = ("estimable", "jax", "blackjax", "numpy", "scipy")
-    return {name: version(name) for name in packages} | {"python": python_version()}
+    return {name: _version(name) for name in packages} | {"python": python_version()}
 
 
 def _one_of(kind: str, name: str, choices: tuple[str, ...]) -> str:

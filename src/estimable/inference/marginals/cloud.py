@@ -16,6 +16,7 @@ from estimable.inference.marginals.task import Summariser, Summary, Task
 
 ENOUGH, TOO_FEW = 400, 40  # effective nodes; enough put a mode within about 0.06 sd
 ROUNDS, GROWTH = 7, 1.5
+POOR_FIT = 0.25  # the effective share of the nodes, below which their moments are mostly noise
 
 
 class Cloud(NamedTuple):
@@ -54,7 +55,7 @@ def _clouds(task: Task, rows: Indices) -> Iterator[Cloud]:
         task.refit(nodes, rows, _tempered(nodes, weights))
         # A round with few effective nodes is biased, so it counts for even less.
         worth = effective(weights)[:, None]
-        weights *= worth**2 / (worth + 20)
+        weights *= worth**2 / (worth + TOO_FEW / 2)
         cloud = Cloud(rows, _joined(cloud.points, points), _joined(cloud.weights, weights))
         done = (cloud.weights.sum(axis=(1, 2)) >= ENOUGH) | (attempt == ROUNDS - 1)
         if done.any():
@@ -72,7 +73,7 @@ def _tempered(nodes: Rule, weights: Floats) -> Floats:
     """Where a few nodes take all the weight, aim at a density part of the way there."""
     weights = weights.copy()
     for _ in range(8):
-        poor = nodes.fit(weights) < 0.25
+        poor = nodes.fit(weights) < POOR_FIT
         softer = nodes.gaussian**0.25 * weights[poor] ** 0.75
         weights[poor] = np.nan_to_num(softer / softer.sum(axis=1, keepdims=True))
     return weights

@@ -12,6 +12,7 @@ from estimable.inference.data import Flags, Floats
 # In widths of the peak. A wider window has less noise, but is biased on a skewed density.
 WINDOW = 1.0
 FADE = 0.5  # over which the window falls to zero at a bound
+SETTLED, TOO_SHARP = 0.15, 1.6  # a longer step, or a higher curvature, moves the window again
 POWERS = np.arange(3)
 VALUES_AT_ONCE = 2**16
 
@@ -39,7 +40,7 @@ def climb_scores(
             sharpness = np.clip(-slope[0] - 2 * bend[0] * root[0], 1, 4)
             modes[:, *place], steps[place] = here + root * unit, np.abs(root[0])
             centre[place], width[place] = modes[0][place], unit / np.sqrt(sharpness)
-            moving[place] = (steps[place] > 0.15) | (sharpness > 1.6)
+            moving[place] = (steps[place] > SETTLED) | (sharpness > TOO_SHARP)
     return modes, (steps == 1) & (np.abs(centre - start) > 3 * spread)
 
 
