@@ -20,7 +20,7 @@ from estimable.results import outcomes
 from estimable.results.check import Settings
 
 # Operations that quadrature may spend on the slices of one posterior.
-QUADRATURE_BUDGET = 1e7
+QUADRATURE_BUDGET = 6e6
 SMALL = 1e9  # operations on the fits of one horizon: about half a second
 
 

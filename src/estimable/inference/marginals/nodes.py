@@ -30,6 +30,11 @@ class Rule(NamedTuple):
         """The effective number of nodes, over that for N(0, I)."""
         return effective(weights) / effective(self.gaussian)
 
+    def reach(self, weights: Floats) -> Floats:
+        """1 over the largest mean square along an axis. Nodes that are too narrow for a density
+        weigh about evenly, so that `fit` finds nothing wrong."""
+        return 1 / (weights @ self.nodes**2).max(axis=-1, initial=1)
+
     def mean(self, weights: Floats) -> Floats:
         return self._trust(weights)[..., None] * (weights @ self.nodes)
 

@@ -37,9 +37,9 @@ def find_modes(task: Task, rows: Indices, most_nodes: int) -> Summariser:
                 refine(peaks.better.take(again), min(3 * nodes, most), rounds - 1)
 
     fewest = 8 * max(1, size - 1)
-    most = max(fewest, most_nodes // 4 * 4)
+    most = max(2 * fewest, most_nodes // 4 * 4)
     every = np.repeat(rows, size), np.tile(np.arange(size), len(rows))
-    refine(Frames.through(task.centre, task.basis, *every), fewest, 1 + (most_nodes >= fewest))
+    refine(Frames.through(task.centre, task.basis, *every), fewest, rounds=2)
     task.record(rows, modes[rows], halves[:, rows], at_end[rows])
     return partial(_summaries, task)
 

@@ -98,7 +98,7 @@ def climb(density: Objective, chart: Chart, frames: Frames, nodes: int) -> Peaks
         np.where(np.isfinite(heights.max(axis=1)), mode, np.nan),
         np.array(others),
         (top == 0) | (top == 2 * REACH),
-        both.fit(weights).min(axis=1),
+        np.minimum(both.fit(weights), both.reach(weights)).min(axis=1),
         _refitted(frames, both, weights, window, heights),
     )
 
