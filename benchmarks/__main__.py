@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         description=__doc__,
         epilog="names:\n"
         f"  peers    {' '.join(comparison.NAMES)}\n"
-        "  models   help, or any model in tests/models\n"
+        "  models   help, any model in tests/models, or a path such as examples/arma.toml\n"
         f"  scaling  {' '.join(scaling.NAMES)}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -46,11 +46,14 @@ def with_maxima(ours: np.ndarray, theirs: np.ndarray, spread: np.ndarray) -> Agr
     return Agreement(same.mean() >= 0.95, f"{same.sum()} of {len(same)} within 0.02 sd")
 
 
-def with_draws(ours: np.ndarray, draws: np.ndarray, parameters: int) -> Agreement:
+def with_draws(
+    ours: np.ndarray, draws: np.ndarray, parameters: int, dense: np.ndarray | None = None
+) -> Agreement:
     """Our modes against the draws' own, as root mean squares in posterior standard deviations.
 
     The peer's noise is how far its modes move with the chains and with the bandwidth. From a few
-    data sets that is itself uncertain, so the gap may be up to twice as large.
+    data sets that is itself uncertain, so the gap may be up to twice as large. Given the modes of
+    the parameters on a `dense` grid, ours must instead be as close to those as the peer's are.
     """
     draws = draws.transpose(0, 3, 1, 2)
     pooled = draws.reshape(*ours.shape, -1)
@@ -65,7 +68,15 @@ def with_draws(ours: np.ndarray, draws: np.ndarray, parameters: int) -> Agreemen
         gap, noise = (np.sqrt(np.mean(each[:, part] ** 2)) for each in (gaps, noises))
         return Agreement(gap <= 2 * noise, f"{label} {gap:.2f} sd apart (noise {noise:.2f})")
 
-    return judge("parameters", slice(parameters)) & judge("states", slice(parameters, None))
+    states = judge("states", slice(parameters, None))
+    if dense is None:
+        return judge("parameters", slice(parameters)) & states
+    our, its = (
+        np.sqrt(np.mean(((each[:, :parameters] - dense) / spread[:, :parameters]) ** 2))
+        for each in (ours, modes)
+    )
+    text = f"parameters {our:.2f} sd from a dense grid's (the peer's {its:.2f})"
+    return Agreement(our <= its, text) & states
 
 
 def _modes(draws: np.ndarray, bandwidth: np.ndarray) -> np.ndarray:

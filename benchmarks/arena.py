@@ -58,10 +58,10 @@ class Sample:
         ours = self.estimates.parameters
         return agreement.with_maxima(ours[self.rows], theirs, np.nanstd(ours, axis=0))
 
-    def judge_draws(self, draws: np.ndarray) -> Agreement:
+    def judge_draws(self, draws: np.ndarray, dense: np.ndarray | None = None) -> Agreement:
         parameters, states = self.estimates.parameters, self.estimates.states[:, 0, :, 0]
         ours = np.hstack([parameters[self.rows], states[self.rows]])
-        return agreement.with_draws(ours, draws, len(self.truth))
+        return agreement.with_draws(ours, draws, len(self.truth), dense)
 
 
 @dataclass

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from benchmarks import agreement
 from benchmarks.agreement import Agreement
 from benchmarks.arena import Arena, Rival, Sample, succeeded
+from benchmarks.dense_volatility import dense_modes
 from benchmarks.known import SLIDES, SLIDES_EXACT, model_file
 from benchmarks.markdown import figure
 from estimable.inference.mcmc.convergence import rhat_and_ess
@@ -54,7 +56,8 @@ def mcmc(arena: Arena) -> Iterator[Contest]:
 
 def volatility(arena: Arena) -> Iterator[Contest]:
     sample = arena.ours("stoch_vol", 200, 6, _once_warm(arena), estimators="marginal")
-    rivals = arena.rivals(("numpyro", "cmdstan"), "volatility_draws", sample, sample.judge_draws)
+    judge = partial(sample.judge_draws, dense=dense_modes(sample.data))
+    rivals = arena.rivals(("numpyro", "cmdstan"), "volatility_draws", sample, judge)
     yield _in_process("Stochastic volatility, marginal modes, T = 200", 30, 200, sample, rivals)
 
 
