@@ -30,7 +30,7 @@ class Cloud(NamedTuple):
 def find_modes(task: Task, rows: Indices) -> Summariser:
     space, chart = task.chart.space, task.chart
     draws = np.empty((len(task.centre), task.summary_size, task.size))
-    batch = max(4, 2**15 // task.size**2)  # bounds the memory
+    batch = int(np.clip(2**15 // task.size**2, 4, 128))  # bounds the memory
     for start in range(0, len(rows), batch):
         for cloud in _clouds(task, rows[start : start + batch]):
             values = chart.outward(np.moveaxis(cloud.points, 1, -1))
