@@ -18,7 +18,7 @@ class Agreement(NamedTuple):
     def __str__(self) -> str:
         return f"{'' if self.holds else 'DISAGREE: '}{self.evidence}"
 
-    def __and__(self, other: "Agreement") -> "Agreement":
+    def __and__(self, other: Agreement) -> Agreement:
         return Agreement(self.holds and other.holds, f"{self.evidence}; {other.evidence}")
 
 

@@ -13,7 +13,7 @@ from benchmarks.arena import Arena, Rival, Sample, succeeded
 from benchmarks.dense_volatility import dense_modes
 from benchmarks.known import SLIDES, SLIDES_EXACT, model_file
 from benchmarks.markdown import figure
-from estimable.inference.mcmc.convergence import rhat_and_ess
+from estimable.estimation.mcmc.convergence import rhat_and_ess
 
 
 @dataclass(frozen=True)

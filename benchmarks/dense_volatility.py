@@ -9,26 +9,26 @@ from scipy.interpolate import CubicSpline
 
 import estimable
 from benchmarks.known import model_file
-from estimable.diagnosis.bench import Bench
-from estimable.inference.data import Data
-from estimable.inference.method import Likelihood
+from estimable.diagnosis.scenario import Scenario
+from estimable.likelihood.data import Data
+from estimable.likelihood.method import Likelihood
 
 EVEN = np.linspace(-6, 6, 49), np.linspace(-1.6, 4.4, 41), np.linspace(0.02, 1.3, 27)
 
 
 def dense_modes(data: np.ndarray) -> np.ndarray:
     """Of mu, phi and sigma, for each series of returns."""
-    bench = Bench(estimable.load(model_file("stoch_vol")).structure, data.shape[1])
-    return np.array([_modes(bench, returns) for returns in data])
+    scenario = Scenario(estimable.load(model_file("stoch_vol")).structure, data.shape[1])
+    return np.array([_modes(scenario, returns) for returns in data])
 
 
-def _modes(bench: Bench, returns: np.ndarray) -> list[float]:
+def _modes(scenario: Scenario, returns: np.ndarray) -> list[float]:
     middle = np.log(returns.var())
     maps = lambda u: middle + 0.15 * np.sinh(u), np.tanh, lambda u: u
     axes = [written(even) for written, even in zip(maps, EVEN, strict=True)]
     theta = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-    data = Data.observed(bench.data(1), returns[None, :, None])
-    logs = Likelihood(bench.engine.main, data, tolerance=1e-4)(
+    data = Data.observed(scenario.data(1), returns[None, :, None])
+    logs = Likelihood(scenario.methods.main, data, tolerance=1e-4)(
         theta.reshape(-1, 3), np.zeros(theta.size // 3, dtype=int)
     )
     cells = [np.gradient(axis) for axis in axes]

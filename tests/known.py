@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import estimable
-from estimable.inference.data import Data
-from estimable.inference.engine import Engine
-from estimable.inference.method import Likelihood
+from estimable.likelihood.data import Data
+from estimable.likelihood.method import Likelihood
+from estimable.likelihood.methods import Methods
 from estimable.model.simulate import noise_dimension, true_values
 
 MODELS = Path(__file__).parent / "models"
@@ -46,7 +46,7 @@ def random_data(model, steps, count=3, seed=0):
 def log_likelihoods(data, method=None, theta=None, compiled=False, **options):
     """Of every data set, at the truth unless `theta` is given."""
     theta = true_values(data.structure) if theta is None else theta
-    likelihood = Likelihood(method or Engine.of(data).main, data, compiled, **options)
+    likelihood = Likelihood(method or Methods.of(data).main, data, compiled, **options)
     return likelihood(np.tile(theta, (data.count, 1)), np.arange(data.count))
 
 

@@ -10,8 +10,9 @@ import estimable
 
 SOURCE = Path(estimable.__file__).parent
 # Each may import only from those before it.
-LAYERS = ["errors", "cache", "limits", "stopping", "results", "points", "algebra", "model"]
-LAYERS += ["inference", "diagnosis", "report", "study", "cli", "__main__"]
+LAYERS = ["arrays", "errors", "spelling", "cache", "limits", "stopping", "results", "symbolic"]
+LAYERS += ["numerics", "points", "model", "readers", "likelihood", "estimation", "diagnosis"]
+LAYERS += ["report", "study", "cli", "__main__"]
 
 
 def imported(path):
@@ -28,7 +29,7 @@ def test_imports_run_one_way_and_use_nothing_private():
         layer = LAYERS.index(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
         for name in imported(path):
             parts = name.split(".")
-            assert parts[0] == "__future__" or not any(p.startswith("_") for p in parts), (
+            assert not any(p.startswith("_") for p in parts), (
                 path,
                 name,
             )
@@ -41,7 +42,10 @@ def test_imports_run_one_way_and_use_nothing_private():
     ("code", "absent"),
     [
         ("import estimable.cli", "numpy"),
-        ("import estimable.report.report, estimable.report.figures, estimable.report.text", "jax"),
+        (
+            "import estimable.report.report, estimable.report.figures",
+            "jax",
+        ),
     ],
 )
 def test_light_paths_stay_light(code, absent):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from estimable.errors import DataError, EstimableError, ModelError, ReportError, SettingsError
 
 if TYPE_CHECKING:
-    from estimable.model.draw import draw
-    from estimable.model.file import load
-    from estimable.model.model import Model
     from estimable.model.parameter import Parameter
     from estimable.points.design import design
+    from estimable.readers.file import load
+    from estimable.readers.functions.draw import draw
+    from estimable.readers.model import Model
     from estimable.report.fit import FitReport
     from estimable.report.plan import PlanReport
     from estimable.report.report import Report
@@ -24,17 +24,17 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `estimable --help` waits for no numerical library.
 _HOMES = {
     "FitReport": "report.fit",
-    "Model": "model.model",
+    "Model": "readers.model",
     "Parameter": "model.parameter",
     "PlanReport": "report.plan",
     "Report": "report.report",
     "SweepReport": "report.sweep",
     "check": "study.check",
     "design": "points.design",
-    "draw": "model.draw",
+    "draw": "readers.functions.draw",
     "draws": "study.draws",
     "fit": "study.fit",
-    "load": "model.file",
+    "load": "readers.file",
     "plan": "study.plan",
     "sweep": "study.sweep",
 }

@@ -22,7 +22,7 @@ def cache_directory(name: str) -> Path | None:
             # Whoever else can write here could change our figures.
             if status.st_uid != os.getuid() or status.st_mode & 0o022:
                 return None
-    except (OSError, RuntimeError):  # RuntimeError: the user has no home folder.
+    except OSError, RuntimeError:  # RuntimeError: the user has no home folder.
         return None
     return directory if os.access(directory, os.R_OK | os.W_OK | os.X_OK) else None
 

@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 _current = threading.local()
 
 
-def stoppable(stop: threading.Event, task: Callable[..., Result], *args: Any) -> Result:
+def stoppable[Result](stop: threading.Event, task: Callable[..., Result], *args: Any) -> Result:
     """Run a task whose checkpoints watch `stop`."""
     _current.stop = stop
     try:

@@ -6,11 +6,11 @@ import pytest
 from scipy.linalg import null_space
 
 import estimable
-from estimable.algebra.derivative import jacobian
-from estimable.algebra.evaluate import Program
-from estimable.algebra.expression import symbol
-from estimable.diagnosis.combinations import find_combinations
-from estimable.model.model import Model
+from estimable.diagnosis.ridges.combinations import find_combinations
+from estimable.readers.model import Model
+from estimable.symbolic.derivative import jacobian
+from estimable.symbolic.evaluate import Program
+from estimable.symbolic.expression import symbol
 
 MODELS = Path(__file__).parents[1] / "models"
 ANSWERS = json.loads((MODELS / "answers.json").read_text(encoding="utf-8"))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from known import ANSWERS, known, lost, quick
 
-from estimable.inference.space import Space
-from estimable.model.translate import expression
+from estimable.estimation.space import Space
+from estimable.readers.formulas.translate import expression
 
 SLOW = {"ricker_chaotic", "sir_reporting", "stoch_vol", "stoch_vol_scale", "ricker_poisson"}
 CASES = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in ANSWERS]

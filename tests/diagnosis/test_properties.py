@@ -2,9 +2,9 @@
 
 import re
 
+import dense
 import numpy as np
 import pytest
-from inference import dense
 from known import build, lost, positive, quick, stable
 
 import estimable

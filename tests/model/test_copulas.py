@@ -7,13 +7,13 @@ import pyvinecopulib as pv
 from scipy import integrate, stats
 from scipy.special import ndtr, ndtri
 
-from estimable.algebra.backend import jax_backend
-from estimable.algebra.derivative import derivative
-from estimable.algebra.evaluate import Program, evaluate
-from estimable.algebra.expression import symbol
-from estimable.algebra.special import Phi, Phi_inv
 from estimable.model.copula_series import frank_theta, student_radius
 from estimable.model.distributions import find
+from estimable.symbolic.backend import jax_backend
+from estimable.symbolic.derivative import derivative
+from estimable.symbolic.evaluate import Program, evaluate
+from estimable.symbolic.expression import symbol
+from estimable.symbolic.special import Phi, Phi_inv
 
 VALUE, GIVEN, TAU, DF = SYMBOLS = [symbol(name) for name in ("value", "given", "tau", "df")]
 FAMILIES = [(name, False) for name in ("Student", "Clayton", "Gumbel", "Frank")]

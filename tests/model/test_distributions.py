@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 from scipy.special import expit, log_expit, log_ndtr, ndtr
 
-from estimable.algebra.backend import jax_backend
-from estimable.algebra.derivative import derivative
-from estimable.algebra.evaluate import Program, evaluate
-from estimable.algebra.expression import apply, exp, number, symbol
 from estimable.errors import ModelError
 from estimable.model.distributions import DISTRIBUTIONS, find, log_prior
+from estimable.symbolic.backend import jax_backend
+from estimable.symbolic.derivative import derivative
+from estimable.symbolic.evaluate import Program, evaluate
+from estimable.symbolic.expression import apply, exp, number, symbol
 
 X = symbol("x")
 CASES = [

@@ -11,11 +11,11 @@ import pytest
 from scipy import stats
 
 from estimable import Model, ModelError, Parameter, SettingsError, limits, load
-from estimable.algebra.evaluate import evaluate
-from estimable.algebra.expression import symbol
 from estimable.model.distributions import DISTRIBUTIONS
 from estimable.model.structure import STEP
-from estimable.model.translate import FUNCTIONS
+from estimable.readers.formulas.translate import FUNCTIONS
+from estimable.symbolic.evaluate import evaluate
+from estimable.symbolic.expression import symbol
 
 ROOT = Path(__file__).parents[2]
 MODELS = sorted((ROOT / "tests" / "models").glob("*.toml"))

@@ -4,14 +4,14 @@ import pytest
 from scipy.linalg import solve_discrete_lyapunov
 from statsmodels.tsa.arima_process import arma_acovf
 
-from estimable.algebra.backend import jax_backend
-from estimable.algebra.derivative import is_affine, jacobian
-from estimable.algebra.evaluate import evaluate
-from estimable.algebra.expression import ZERO, apply, log, number, symbol, total
 from estimable.errors import ModelError, Place
 from estimable.model.distributions import find
 from estimable.model.stationary import stationary_start
 from estimable.model.structure import STEP, Draw, Equation
+from estimable.symbolic.backend import jax_backend
+from estimable.symbolic.derivative import is_affine, jacobian
+from estimable.symbolic.evaluate import evaluate
+from estimable.symbolic.expression import ZERO, apply, log, number, symbol, total
 
 A, B, C = map(symbol, "abc")
 X1, X2, Y1, E = symbol("x", 1), symbol("x", 2), symbol("y", 1), symbol("e", 0)

@@ -1,7 +1,7 @@
 import pytest
 from report import records
 
-from estimable.report.advice import CAVEAT, advice
+from estimable.report.text.advice import CAVEAT, advice
 from estimable.results.check import Quantity
 
 

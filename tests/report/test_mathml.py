@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from estimable.report.mathml import typeset
+from estimable.report.page.mathml import typeset
 
 OPERATIONS = {
     ast.Add: operator.add,

@@ -10,9 +10,9 @@ import pytest
 from report import records
 
 import estimable
-from estimable.report.description import describe
-from estimable.report.document import document
-from estimable.report.page import fragment
+from estimable.report.page.html import fragment
+from estimable.report.text.check_document import document
+from estimable.report.text.description import describe
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.toml"))

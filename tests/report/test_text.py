@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from estimable.report.report import Report
-from estimable.report.text import details_text, verdict_text
+from estimable.report.text.check_terminal import details_text, verdict_text
 from estimable.report.words import number
 from estimable.results.check import Estimator, Quantity
 

@@ -18,7 +18,7 @@ def test_draws_are_those_of_the_chosen_data_set_and_open_in_arviz(report, tmp_pa
     tree = estimable.draws(report, T=4, dataset=7)
     data = report.to_xarray(T=4).observations.sel(dataset=7).values.ravel()
     assert tree["observed_data"].z.values == pytest.approx(data)
-    tree.to_netcdf(tmp_path / "draws.nc", engine="h5netcdf")
+    tree.to_netcdf(tmp_path / "draws.nc", methods="h5netcdf")
     summary = arviz.summary(arviz.from_netcdf(tmp_path / "draws.nc"), round_to="none").loc["a"]
     assert abs(summary["mean"] - data.mean()) < 4 * summary["mcse_mean"]
     assert summary["sd"] == pytest.approx(0.5, rel=0.1)

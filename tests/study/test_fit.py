@@ -10,7 +10,7 @@ from scipy import integrate, optimize, special, stats
 
 import estimable
 from estimable.cli import main
-from estimable.inference.data import Data
+from estimable.likelihood.data import Data
 
 ROOT = Path(__file__).parents[2]
 NILE, FLOWS = ROOT / "examples/nile.toml", ROOT / "examples/nile.csv"

@@ -1,14 +1,14 @@
 """Options that several commands share."""
 
 import argparse
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from estimable.errors import SettingsError
 
 if TYPE_CHECKING:
-    from estimable.model.model import Model
+    from estimable.readers.model import Model
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 class Version(argparse.Action):
@@ -124,9 +124,9 @@ def add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def load_model(arguments: argparse.Namespace) -> "Model":
+def load_model(arguments: argparse.Namespace) -> Model:
     """Also checks --out, so that no long run ends in a folder that cannot be written."""
-    from estimable.model.file import load
+    from estimable.readers.file import load
     from estimable.report.saving import check_writable
 
     model = load(arguments.model)

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_process()
     model = shared.load_model(arguments)
     from estimable.cli.console import TerminalProgress, show, show_json
-    from estimable.report.text import details_text
+    from estimable.report.text.check_terminal import details_text
     from estimable.study.check import check
 
     options = ("T", "K", "quick", "paper", "estimators", "marginal", "design", "seed")

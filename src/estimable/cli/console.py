@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn, Time
 from rich.progress import Progress as Bar
 from rich.text import Text
 
-from estimable.report.text import verdict_text
+from estimable.report.text.check_terminal import verdict_text
 from estimable.results.check import Check
 from estimable.study.work import Progress
 
@@ -32,7 +32,7 @@ def show_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, allow_nan=False))
 
 
-def show_findings(report: "Findings[Any]", as_json: bool) -> None:
+def show_findings(report: Findings[Any], as_json: bool) -> None:
     if as_json:
         show_json(report.to_dict())
     else:

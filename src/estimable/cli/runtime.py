@@ -48,7 +48,7 @@ def _empty_when_damaged(directory: Path) -> None:
     warnings.showwarning = mend
 
 
-def interruptible(task: Callable[..., Result], *args: Any, **options: Any) -> Result:
+def interruptible[Result](task: Callable[..., Result], *args: Any, **options: Any) -> Result:
     """On a thread, since Ctrl-C cannot reach the main one inside a compilation or a BLAS call."""
     return ThreadPoolExecutor(1).submit(task, *args, **options).result()
 

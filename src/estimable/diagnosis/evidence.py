@@ -8,12 +8,12 @@ agree with it elsewhere.
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from estimable.diagnosis.bench import Bench
-from estimable.diagnosis.fingerprint import Fingerprint, Unsure
+from estimable.arrays import Flags, Floats
+from estimable.diagnosis.divergence import Divergence, Unsure
+from estimable.diagnosis.ridges.walk import Walks, walk
+from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import Spectrum, find_spectrum, measure
-from estimable.diagnosis.walk import Walks, walk
-from estimable.inference.data import Flags, Floats
-from estimable.inference.method import Method
+from estimable.likelihood.method import Method
 
 # Errors of a grid filter's step: from enough to see a slope, to enough to trust a ridge or twin.
 GRID_ERRORS = (0.01, 1e-3, 1e-5, 1e-9)
@@ -22,10 +22,10 @@ VISIBLE = 3.5  # times its error: a slope that counts, once no ridge explains it
 
 @dataclass(frozen=True)
 class Evidence:
-    fingerprint: Fingerprint
+    divergence: Divergence
     spectrum: Spectrum
     walks: Walks
-    check: Fingerprint | None = None  # the sampled likelihood that agreed with Laplace
+    check: Divergence | None = None  # the sampled likelihood that agreed with Laplace
 
     @property
     def rank(self) -> int:
@@ -33,59 +33,59 @@ class Evidence:
 
     @property
     def method(self) -> str:
-        name = self.fingerprint.likelihood.method.name
+        name = self.divergence.likelihood.method.name
         return f"{name}, checked by {self.check.likelihood.method.name}" if self.check else name
 
 
-def gather(bench: Bench) -> Evidence:
-    engine = bench.engine
-    if bench.grid_within(GRID_ERRORS[0]):
-        return _by_grids(bench)
-    if engine.is_exact:
-        return _investigate(bench.fingerprint(engine.main))
-    evidence = _investigate(bench.fingerprint(engine.main))
+def gather(scenario: Scenario) -> Evidence:
+    methods = scenario.methods
+    if scenario.grid_within(GRID_ERRORS[0]):
+        return _by_grids(scenario)
+    if methods.is_exact:
+        return _investigate(scenario.divergence(methods.main))
+    evidence = _investigate(scenario.divergence(methods.main))
     # Weights degenerate on long series, but what a short one determines a long one does too.
-    horizons = sorted({bench.short_steps, min(bench.steps, 12)}, reverse=True)
-    for pair in pairwise(engine.samplers()):
+    horizons = sorted({scenario.short_steps, min(scenario.steps, 12)}, reverse=True)
+    for pair in pairwise(methods.samplers()):
         for steps in horizons:
-            check = bench.fingerprint(*pair, steps=steps)
+            check = scenario.divergence(*pair, steps=steps)
             if _agrees(evidence, check):
                 return replace(evidence, check=check)
-    return _investigate(bench.fingerprint(*pair))
+    return _investigate(scenario.divergence(*pair))
 
 
-def _by_grids(bench: Bench) -> Evidence:
+def _by_grids(scenario: Scenario) -> Evidence:
     """Refine only while some slope is lost in the grid's error."""
     tried = None
     for error in GRID_ERRORS:
-        grids = bench.grid_within(error) or finest_grids(bench)
+        grids = scenario.grid_within(error) or finest_grids(scenario)
         if grids != tried:
-            tried, fingerprint = grids, bench.fingerprint(*grids)
-            spectrum = find_spectrum(fingerprint)
-        if spectrum.solid == bench.size:
+            tried, divergence = grids, scenario.divergence(*grids)
+            spectrum = find_spectrum(divergence)
+        if spectrum.solid == scenario.size:
             break
-    return Evidence(fingerprint, spectrum, walk(fingerprint, spectrum))
+    return Evidence(divergence, spectrum, walk(divergence, spectrum))
 
 
-def finest_grids(bench: Bench) -> tuple[Method, Method]:
-    grids = bench.engine.grids()
-    return bench.grid_within(3e-7) or (grids[-2], grids[-1])
+def finest_grids(scenario: Scenario) -> tuple[Method, Method]:
+    grids = scenario.methods.grids()
+    return scenario.grid_within(3e-7) or (grids[-2], grids[-1])
 
 
-def equal_under(check: Fingerprint, points: Floats) -> Flags:
+def equal_under(check: Divergence, points: Floats) -> Flags:
     return check.gaps(points) <= check.tolerances(points)
 
 
-def _investigate(fingerprint: Fingerprint) -> Evidence:
-    spectrum = find_spectrum(fingerprint)
-    return Evidence(fingerprint, spectrum, walk(fingerprint, spectrum))
+def _investigate(divergence: Divergence) -> Evidence:
+    spectrum = find_spectrum(divergence)
+    return Evidence(divergence, spectrum, walk(divergence, spectrum))
 
 
 def _visible(spectrum: Spectrum) -> int:
     return int((spectrum.ratios > VISIBLE).sum())
 
 
-def _agrees(evidence: Evidence, check: Fingerprint) -> bool:
+def _agrees(evidence: Evidence, check: Divergence) -> bool:
     try:
         spectrum = measure(check, evidence.spectrum.steps)
     except Unsure:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimable.diagnosis.fingerprint import Unsure
-from estimable.inference.data import Floats
-from estimable.inference.method import Likelihood
-from estimable.inference.space import Stretched
+from estimable.arrays import Floats
+from estimable.diagnosis.divergence import Unsure
+from estimable.estimation.space import Stretched
+from estimable.likelihood.method import Likelihood
 
 GROUPS = 8
 

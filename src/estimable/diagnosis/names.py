@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from estimable.algebra.expression import symbol
+from estimable.arrays import Flags, Floats
 from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.information import Information
-from estimable.inference.averages import finite_mean
-from estimable.inference.data import Data, Flags, Floats
-from estimable.inference.engine import Engine
-from estimable.inference.method import Likelihood
-from estimable.inference.states import as_written
+from estimable.estimation.states import as_written
+from estimable.likelihood.data import Data
+from estimable.likelihood.method import Likelihood
+from estimable.likelihood.methods import Methods
+from estimable.numerics.averages import finite_mean
 from estimable.results.check import Quantity, State
+from estimable.symbolic.expression import symbol
 
 WEAK = 0.4  # a standard deviation of this share of a parameter's size or room
 
@@ -19,8 +20,8 @@ def quantities(
     evidence: Evidence, twins: Floats, information: Information | None
 ) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
     """The parameters, and the derived quantities."""
-    fingerprint, walks = evidence.fingerprint, evidence.walks
-    chart, space = fingerprint.chart, fingerprint.chart.space
+    divergence, walks = evidence.divergence, evidence.walks
+    chart, space = divergence.chart, divergence.chart.space
     structure, size = space.structure, len(chart.origin)
 
     def values(points: Floats) -> Floats:
@@ -34,8 +35,7 @@ def quantities(
     def changes(points: Floats, accuracy: float) -> Flags:
         """Against how much each would move if its parts did not cancel."""
         parts = (
-            np.maximum(np.abs(points - chart.origin), 1e-3 * fingerprint.scale)
-            @ np.abs(gradients).T
+            np.maximum(np.abs(points - chart.origin), 1e-3 * divergence.scale) @ np.abs(gradients).T
         )
         allowed = max(accuracy, 1e-6) * parts + 1e-13 * np.abs(truth)
         return np.any(~(np.abs(values(points) - truth) <= allowed), axis=0)
@@ -46,7 +46,7 @@ def quantities(
     # Along a singular direction an estimate converges, but too slowly to have a bound.
     flat_parts = (
         np.abs(gradients) @ np.abs(walks.singular.T)
-        + 1e-3 * np.abs(gradients) @ fingerprint.scale[:, None]
+        + 1e-3 * np.abs(gradients) @ divergence.scale[:, None]
     )
     slow = np.any(np.abs(gradients @ walks.singular.T) > 1e-4 * flat_parts, axis=1)
     slow &= evidence.rank < size - len(walks.pivots)
@@ -77,22 +77,22 @@ def quantities(
     )
 
 
-def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dict[str, State]:
+def states(methods: Methods, evidence: Evidence, twins: Floats, many: Data) -> dict[str, State]:
     """A state is lost if its estimate moves along the ridge, or does not depend on the data."""
-    if not engine.states:
+    if not methods.states:
         return {}
-    fingerprint = evidence.fingerprint
+    divergence = evidence.divergence
     data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
-    method = engine.smoother(fingerprint.likelihood.method)
+    method = methods.smoother(divergence.likelihood.method)
     smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)
     ridge = evidence.walks.points[::2]
-    theta = fingerprint.chart.outward(np.vstack([fingerprint.origin, ridge, twins]))
+    theta = divergence.chart.outward(np.vstack([divergence.origin, ridge, twins]))
     which = np.tile(np.arange(data.count), len(theta))
     moments = smoother.smooth(np.repeat(theta, data.count, axis=0), which)
-    shape = (len(engine.states), data.steps, len(theta), -1)
+    shape = (len(methods.states), data.steps, len(theta), -1)
     mean, sd = moments.mean.reshape(shape), np.sqrt(np.maximum(moments.variance, 0)).reshape(shape)
     with np.errstate(all="ignore"):
-        high, low = (as_written(engine.states, mean + side * sd) for side in (1, -1))
+        high, low = (as_written(methods.states, mean + side * sd) for side in (1, -1))
         error_sd = np.sqrt(finite_mean(((high - low)[:, :, 0] / 2) ** 2, -1))
         shift = np.abs(mean - mean[:, :, :1]) + np.abs(sd - sd[:, :, :1])
         noise = max(1e-5, 10 * evidence.walks.accuracy) * (
@@ -101,12 +101,12 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
         noise = (
             noise
             + 1e-9 * np.fmax.reduce(np.abs(mean[:, :, :1]), axis=1, keepdims=True)
-            + (not engine.is_exact) * 0.01 * sd
+            + (not methods.is_exact) * 0.01 * sd
         )
         moved = (shift > noise).any(axis=(1, 3))
         heard = _range(mean[:, :, 0]) + _range(sd[:, :, 0]) > 1e-7 * finite_mean(sd[:, :, 0], -1)
     silent = np.asarray(~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2)))
-    paths = many.table(state.name for state in engine.states)
+    paths = many.table(state.name for state in methods.states)
     prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
     return {
         state.name: State(
@@ -115,7 +115,7 @@ def states(engine: Engine, evidence: Evidence, twins: Floats, many: Data) -> dic
             error_sd=error_sd[i].tolist(),
             prior_sd=np.sqrt((prior_sd[..., i] ** 2).mean(axis=0)).tolist(),
         )
-        for i, state in enumerate(engine.states)
+        for i, state in enumerate(methods.states)
     }
 
 

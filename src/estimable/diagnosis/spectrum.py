@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimable.diagnosis.fingerprint import Fingerprint, Unsure
-from estimable.inference.data import Floats
+from estimable.arrays import Floats
+from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.results.check import Direction
 
 SOLID = 10.0  # a slope this many times its error needs no walk to confirm it
@@ -40,35 +40,35 @@ class Spectrum:
         )
 
 
-def find_spectrum(fingerprint: Fingerprint) -> Spectrum:
-    spectrum = measure(fingerprint, np.diag(fingerprint.reach))
+def find_spectrum(divergence: Divergence) -> Spectrum:
+    spectrum = measure(divergence, np.diag(divergence.reach))
     if spectrum.ratios.min() > 1e3 or len(spectrum.errors) == 1:
         return spectrum
     # Longer steps along the weak directions lift a slope that is there out of the rounding error.
     directions = spectrum.directions * spectrum.errors.min()
-    factors = fingerprint.stretch(directions, 0.2 * fingerprint.scale)[0]
-    return max(measure(fingerprint, directions * factors), spectrum, key=lambda s: s.solid)
+    factors = divergence.stretch(directions, 0.2 * divergence.scale)[0]
+    return max(measure(divergence, directions * factors), spectrum, key=lambda s: s.solid)
 
 
-def measure(fingerprint: Fingerprint, steps: Floats) -> Spectrum:
-    scores = _slopes(fingerprint, steps, 1.0, finer=False)
-    error = scores - _slopes(fingerprint, steps, 0.63, finer=True)
+def measure(divergence: Divergence, steps: Floats) -> Spectrum:
+    scores = _slopes(divergence, steps, 1.0, finer=False)
+    error = scores - _slopes(divergence, steps, 0.63, finer=True)
     usable = np.isfinite(error).all(axis=1)
     if usable.mean() < 0.75:
         raise Unsure("the likelihood could not be computed next to the true values")
     scores, error = scores[usable], error[usable]
-    sizes = np.linalg.norm(error, axis=0) + fingerprint.noise
+    sizes = np.linalg.norm(error, axis=0) + divergence.noise
     # The SVD of the scores themselves: their cross product would square the condition number.
     turn = np.linalg.svd(np.linalg.qr(scores / sizes, mode="r"))[2].T / sizes[:, None]
     errors = np.maximum(np.linalg.norm(error @ turn, axis=0), 1.0)
     return Spectrum(steps @ turn, scores @ turn, errors, steps)
 
 
-def _slopes(fingerprint: Fingerprint, steps: Floats, length: float, finer: bool) -> Floats:
+def _slopes(divergence: Divergence, steps: Floats, length: float, finer: bool) -> Floats:
     """Fourth-order central differences along each column."""
     offsets = length * np.array([1, -1, 0.5, -0.5])[:, None, None] * steps.T
-    points = fingerprint.origin + offsets.reshape(-1, len(steps))
-    far, back, near, behind = fingerprint.changes(points, finer).reshape(4, steps.shape[1], -1)
+    points = divergence.origin + offsets.reshape(-1, len(steps))
+    far, back, near, behind = divergence.changes(points, finer).reshape(4, steps.shape[1], -1)
     with np.errstate(invalid="ignore"):
         return ((8 * (near - behind) - (far - back)) / (6 * length)).T
 

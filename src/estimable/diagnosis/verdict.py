@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from estimable.algebra.ode import comparisons
+from estimable.arrays import Floats
 from estimable.diagnosis import names
-from estimable.diagnosis.bench import Bench
+from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence, equal_under, finest_grids, gather
-from estimable.diagnosis.fingerprint import Unsure
-from estimable.diagnosis.fitting import Fitting, choose_fitting
+from estimable.diagnosis.fit_setup import FitSetup, choose_setup
 from estimable.diagnosis.information import Information, information
-from estimable.diagnosis.match import match
-from estimable.diagnosis.remedies import remedies
-from estimable.diagnosis.ridge import describe_ridge, flat_nearby
+from estimable.diagnosis.least_squares import match
+from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
+from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
-from estimable.diagnosis.twins import Search, find_twins, folding
-from estimable.inference.data import Data, Floats
-from estimable.inference.grid import Grid
-from estimable.inference.maxima import find_maxima
-from estimable.inference.method import Likelihood, Method
-from estimable.inference.space import Space
+from estimable.diagnosis.twins.remedies import remedies
+from estimable.diagnosis.twins.search import Search, find_twins, folding
+from estimable.estimation.maxima import find_maxima
+from estimable.estimation.space import Space
+from estimable.likelihood.data import Data
+from estimable.likelihood.grid.base import Grid
+from estimable.likelihood.method import Likelihood, Method
 from estimable.model.structure import Structure
+from estimable.numerics.ode.block import comparisons
 from estimable.results import outcomes
 from estimable.results.check import Horizon, Quantity, State, Verdict
 
@@ -33,62 +34,62 @@ IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not t
 @dataclass(frozen=True)
 class Diagnosis:
     horizon: Horizon  # without estimators, and with K = 0
-    fitting: Fitting | None  # None where the verdict is inconclusive
+    setup: FitSetup | None  # None where the verdict is inconclusive
     ridge: Floats = field(default_factory=lambda: np.empty((0, 0)))  # parameter vectors along it
 
 
 def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
     """`longest` is the study's largest horizon, for which compiled code is made."""
-    bench = Bench(structure, steps, longest)
+    scenario = Scenario(structure, steps, longest)
     try:
         with np.errstate(all="ignore"):  # searches try values at which a model overflows
-            return _diagnose(bench)
+            return _diagnose(scenario)
     except Unsure as doubt:
-        return Diagnosis(_inconclusive(bench, str(doubt)), None)
+        return Diagnosis(_inconclusive(scenario, str(doubt)), None)
 
 
-def _diagnose(bench: Bench) -> Diagnosis:
-    evidence = gather(bench)
-    walks, chart, engine = evidence.walks, evidence.fingerprint.chart, bench.engine
+def _diagnose(scenario: Scenario) -> Diagnosis:
+    evidence = gather(scenario)
+    walks, chart, methods = evidence.walks, evidence.divergence.chart, scenario.methods
     # Singular points are isolated. A slope that is missing all around belongs to a ridge.
-    if len(walks.singular) and not walks.pivots and flat_nearby(bench, evidence):
+    if len(walks.singular) and not walks.pivots and flat_nearby(scenario, evidence):
         raise Unsure(
             "one direction has no measurable slope, here or nearby, yet no ridge could be "
             "followed along it; at best, estimates will be very poor"
         )
-    parameters = list(bench.structure.parameters)
-    many = _many_data_sets(bench, evidence)
-    fisher = None if engine.edges else _information(evidence, many)
-    search = Search(np.empty((0, bench.size)), 0) if walks.pivots else _twins(bench, evidence)
+    parameters = list(scenario.structure.parameters)
+    many = _many_data_sets(scenario, evidence)
+    fisher = None if methods.edges else _information(evidence, many)
+    search = Search(np.empty((0, scenario.size)), 0) if walks.pivots else _twins(scenario, evidence)
     fixed = tuple(parameters[i] for i in sorted(walks.pivots))
-    fitting = choose_fitting(bench, _fitting_root(evidence, fisher), fixed)
-    if evidence.check and (better := fitting.refiner or fitting.method) != engine.main.name:
-        fisher = _information(evidence, many, engine.methods()[better])
-    fitting = replace(fitting, twins=tuple(folding(evidence.fingerprint, p) for p in search.points))
+    setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
+    if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
+        fisher = _information(evidence, many, methods.by_name()[better])
+    setup = replace(setup, twins=tuple(folding(evidence.divergence, p) for p in search.points))
     own, derived = names.quantities(evidence, search.points, fisher)
     twins = chart.outward(search.points)
     fields: dict[str, Any] = {
         "parameters": own,
         "derived": derived,
-        "states": names.states(engine, evidence, search.points, many),
+        "states": names.states(methods, evidence, search.points, many),
         "directions": describe(evidence.spectrum, parameters, evidence.rank),
         "equivalent": [dict(zip(parameters, map(_tidy, twin), strict=True)) for twin in twins],
         "twin_remedies": remedies(parameters, chart.space.truth, twins),
         "twin_starts": search.tried,
-        "notes": _notes(bench, evidence),
+        "notes": _notes(scenario, evidence),
     }
     verdict: Verdict
-    determined = bench.size - len(walks.pivots)
+    determined = scenario.size - len(walks.pivots)
     if walks.pivots:
-        fields["ridge"], fields["combinations"] = describe_ridge(bench, evidence)
+        fields["ridge"], fields["combinations"] = describe_ridge(scenario, evidence)
         if fields["ridge"].holds_nearby is False:
             fields["notes"].append(
                 f"The errors shown take {' and '.join(fixed)} as known. At such a special point, "
                 "real errors can be much larger."
             )
         verdict = "not observable"
-        reason = f"The data determine {determined} of {_directions(bench.size)}."
-    elif not _has_maxima(bench, fitting, fields["notes"]):
+        reason = f"The data determine {determined} of {_directions(scenario.size)}."
+    elif not _has_maxima(scenario, setup, fields["notes"]):
         verdict = "not observable"
         reason = "The likelihood has no maximum for any design data set."
         for table in ("parameters", "derived", "states"):
@@ -102,7 +103,7 @@ def _diagnose(bench: Bench) -> Diagnosis:
         verdict = "observable"
         reason = "The data determine every parameter."
     horizon = Horizon(
-        T=bench.steps,
+        T=scenario.steps,
         K=0,
         verdict=verdict,
         reason=reason,
@@ -110,7 +111,7 @@ def _diagnose(bench: Bench) -> Diagnosis:
         likelihood=evidence.method,
         **fields,
     )
-    return Diagnosis(horizon, fitting, chart.outward(walks.points))
+    return Diagnosis(horizon, setup, chart.outward(walks.points))
 
 
 def _directions(count: int) -> str:
@@ -121,32 +122,32 @@ def _tidy(value: float) -> float:
     return float(f"{value:.10g}")
 
 
-def _many_data_sets(bench: Bench, evidence: Evidence) -> Data:
-    method = evidence.fingerprint.likelihood.method
+def _many_data_sets(scenario: Scenario, evidence: Evidence) -> Data:
+    method = evidence.divergence.likelihood.method
     if isinstance(method, Grid):
-        return bench.data(bench.count_for(method, 6000, 32) + 8)
-    wanted = bench.count_for(method, 2**16 if bench.engine.is_exact else 512, 256)
-    return bench.data(int(np.clip(wanted, 16, 2048)))
+        return scenario.data(scenario.count_for(method, 6000, 32) + 8)
+    wanted = scenario.count_for(method, 2**16 if scenario.methods.is_exact else 512, 256)
+    return scenario.data(int(np.clip(wanted, 16, 2048)))
 
 
 def _information(evidence: Evidence, many: Data, method: Method | None = None) -> Information:
-    fingerprint, spectrum = evidence.fingerprint, evidence.spectrum
+    divergence, spectrum = evidence.divergence, evidence.spectrum
     directions = spectrum.directions[:, : evidence.rank] * spectrum.errors.min()
     steps = (
-        directions * fingerprint.stretch(directions, 0.2 * fingerprint.scale)[0]
+        directions * divergence.stretch(directions, 0.2 * divergence.scale)[0]
         if evidence.rank
         else directions
     )
     likelihood = replace(
-        fingerprint.likelihood, method=method or fingerprint.likelihood.method, data=many
+        divergence.likelihood, method=method or divergence.likelihood.method, data=many
     )
     # Laplace's scores are biased by design, so the sampled likelihood takes the test for it.
     check = None
     if evidence.check and not method:
         check = replace(evidence.check.likelihood, data=many.subset(128, evidence.check.data.steps))
     for length in (1, 0.1):  # along a weak, curved direction, long steps bias the scores
-        fisher = information(likelihood, fingerprint.chart, length * steps)
-        tested = information(check, fingerprint.chart, length * steps) if check else fisher
+        fisher = information(likelihood, divergence.chart, length * steps)
+        tested = information(check, divergence.chart, length * steps) if check else fisher
         if tested.imbalance < IMBALANCE:
             return fisher
     raise Unsure(
@@ -157,8 +158,8 @@ def _information(evidence: Evidence, many: Data, method: Method | None = None) -
 
 def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
     """A square root of the covariance of the parameters that are not held, in their own units."""
-    walks, fingerprint, chart = evidence.walks, evidence.fingerprint, evidence.fingerprint.chart
-    data = fingerprint.data
+    walks, divergence, chart = evidence.walks, evidence.divergence, evidence.divergence.chart
+    data = divergence.data
     root = fisher.root if fisher else evidence.spectrum.whitened * np.sqrt(data.count)
     free = len(chart.origin) - len(walks.pivots)
     root = np.hstack([root, 0.2 * walks.singular.T[:, : free - root.shape[1]]])
@@ -168,17 +169,22 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
     return np.delete(root * chart.slopes(chart.origin)[:, None], walks.pivots, axis=0)
 
 
-def _twins(bench: Bench, evidence: Evidence) -> Search:
-    used, check = evidence.fingerprint, evidence.check
+def _twins(scenario: Scenario, evidence: Evidence) -> Search:
+    used, check = evidence.divergence, evidence.check
     on_grid = isinstance(used.likelihood.method, Grid)
-    method, finer = (bench.grid_within(0.03) if on_grid else None) or (bench.engine.main, None)
-    search = find_twins(bench.fingerprint(method, finer, rough=True, steps=bench.short_steps), used)
+    method, finer = (scenario.grid_within(0.03) if on_grid else None) or (
+        scenario.methods.main,
+        None,
+    )
+    search = find_twins(
+        scenario.divergence(method, finer, rough=True, steps=scenario.short_steps), used
+    )
     if not len(search.points):
         return search
     if on_grid:
-        check = bench.fingerprint(*finest_grids(bench), steps=bench.short_steps)
+        check = scenario.divergence(*finest_grids(scenario), steps=scenario.short_steps)
         search = replace(
-            search, points=match(check, search.points, np.ones(bench.size, bool), 5).points
+            search, points=match(check, search.points, np.ones(scenario.size, bool), 5).points
         )
     return (
         replace(search, points=search.points[equal_under(check, search.points)])
@@ -187,15 +193,17 @@ def _twins(bench: Bench, evidence: Evidence) -> Search:
     )
 
 
-def _has_maxima(bench: Bench, fitting: Fitting, notes: list[str]) -> bool:
+def _has_maxima(scenario: Scenario, setup: FitSetup, notes: list[str]) -> bool:
     """Whether any of a few dozen data sets has a local maximum. Adds a note if few do."""
-    structure, engine = bench.structure, bench.engine
-    if engine.edges or any(eq.draw and eq.draw.distribution.discrete for eq in structure.equations):
+    structure, methods = scenario.structure, scenario.methods
+    if methods.edges or any(
+        eq.draw and eq.draw.distribution.discrete for eq in structure.equations
+    ):
         return True
     for count in (6, 48):
-        data = bench.data(count)
-        method = engine.methods()[fitting.method]
-        posterior = fitting.posterior(engine, data, Likelihood.quickest(method, data).compiled)
+        data = scenario.data(count)
+        method = methods.by_name()[setup.method]
+        posterior = setup.posterior(methods, data, Likelihood.quickest(method, data).compiled)
         maxima = find_maxima(replace(posterior, with_prior=False), np.arange(count), tolerance=1e-5)
         if maxima.found.all():
             return True
@@ -210,22 +218,22 @@ def _has_maxima(bench: Bench, fitting: Fitting, notes: list[str]) -> bool:
     return False
 
 
-def _notes(bench: Bench, evidence: Evidence) -> list[str]:
+def _notes(scenario: Scenario, evidence: Evidence) -> list[str]:
     notes = []
-    if evidence.rank < bench.size - len(evidence.walks.pivots):
+    if evidence.rank < scenario.size - len(evidence.walks.pivots):
         notes.append(
             "The likelihood has no slope in some direction at these values, but it does change "
             "further out. Estimates there improve more slowly than usual as T grows, and have no "
             "Cramér-Rao bound."
         )
-    structure = bench.structure
-    values = bench.steps * structure.series * len(structure.observed)
-    if values < bench.size and not evidence.walks.pivots:
+    structure = scenario.structure
+    values = scenario.steps * structure.series * len(structure.observed)
+    if values < scenario.size and not evidence.walks.pivots:
         notes.append(
-            f"There are more parameters ({bench.size}) than observations ({values}), so expect "
+            f"There are more parameters ({scenario.size}) than observations ({values}), so expect "
             "many data sets to have no best fit."
         )
-    if bench.engine.edges:
+    if scenario.methods.edges:
         notes.append(
             "The range of the data moves with the parameters. So there is no Cramér-Rao bound, and "
             "the best estimate may lie at the edge of that range, where the fits do not look."
@@ -233,10 +241,10 @@ def _notes(bench: Bench, evidence: Evidence) -> list[str]:
     return notes
 
 
-def _inconclusive(bench: Bench, doubt: str) -> Horizon:
-    structure, space = bench.structure, Space(bench.structure)
-    density, notes = bench.engine.density, []
-    if density and not bench.engine.is_exact:
+def _inconclusive(scenario: Scenario, doubt: str) -> Horizon:
+    structure, space = scenario.structure, Space(scenario.structure)
+    density, notes = scenario.methods.density, []
+    if density and not scenario.methods.is_exact:
         hidden = {*density.controls, *(carry.symbol for carry in density.latent)}
         written = [eq.value for eq in structure.equations if not eq.draw]
         if comparisons(written) and any(t.symbols & hidden for t in comparisons(density.terms)):
@@ -250,14 +258,14 @@ def _inconclusive(bench: Bench, doubt: str) -> Horizon:
         return {n: Quantity(truth=v, observable=None) for n, v in zip(names, values, strict=True)}
 
     return Horizon(
-        T=bench.steps,
+        T=scenario.steps,
         K=0,
         verdict="inconclusive",
         reason=f"{doubt[0].upper()}{doubt[1:]}.",
         rank=None,
         notes=notes,
-        likelihood=bench.engine.main.name,
+        likelihood=scenario.methods.main.name,
         parameters=unknown(structure.parameters, space.truth),
         derived=unknown(structure.derived, derived),
-        states={state.name: State(observable=None) for state in bench.engine.states},
+        states={state.name: State(observable=None) for state in scenario.methods.states},
     )

@@ -1,1 +1,1 @@
-"""Equations or functions, turned into one Model."""
+"""What a model is: the system, the experiment, and the steps that they come down to."""

@@ -11,9 +11,9 @@ from numpy.polynomial import legendre
 from numpy.typing import NDArray
 from scipy.special import log_ndtr
 
-from estimable.algebra.backend import Backend
-from estimable.algebra.expression import Expr, component, minimum
-from estimable.algebra.special import LOG_ROOT_TWO_PI, chebyshev, log1p, log_gamma_ratio
+from estimable.symbolic.backend import Backend
+from estimable.symbolic.expression import Expr, component, minimum
+from estimable.symbolic.special import LOG_ROOT_TWO_PI, chebyshev, log1p, log_gamma_ratio
 
 Array = NDArray[np.float64]
 

@@ -7,8 +7,10 @@ written for tau >= 0; a negative tau reflects the given variable, and `survival`
 import math
 from collections.abc import Callable
 
-from estimable.algebra.expression import Expr, absolute, apply, exp, log, maximum, sqrt, where
-from estimable.algebra.special import (
+from estimable.model.copula_series import frank_theta, student_radius
+from estimable.model.structure import Distribution, Equation
+from estimable.symbolic.expression import Expr, absolute, apply, exp, log, maximum, sqrt, where
+from estimable.symbolic.special import (
     Phi,
     Phi_inv,
     expm1,
@@ -21,8 +23,6 @@ from estimable.algebra.special import (
     only_if,
     require,
 )
-from estimable.model.copula_series import frank_theta, student_radius
-from estimable.model.structure import Distribution, Equation
 
 # A sample at this parameter equals one at independence to the last digit, and never divides by 0.
 _NEARLY_ZERO = 1e-30

@@ -6,8 +6,12 @@ own, so that they can be computed once.
 
 from collections.abc import Mapping, Sequence
 
-from estimable.algebra.expression import Expr, apply, exp, log, maximum, where
-from estimable.algebra.special import (
+from estimable.errors import ModelError
+from estimable.model.copulas import COPULAS, SURVIVAL_COPULAS
+from estimable.model.structure import Distribution
+from estimable.spelling import suggestion
+from estimable.symbolic.expression import Expr, apply, exp, log, maximum, where
+from estimable.symbolic.special import (
     LOG_ROOT_TWO_PI,
     Phi_inv,
     exact_log,
@@ -22,10 +26,6 @@ from estimable.algebra.special import (
     require,
     stirling_error,
 )
-from estimable.errors import ModelError
-from estimable.model.copulas import COPULAS, SURVIVAL_COPULAS
-from estimable.model.spelling import suggestion
-from estimable.model.structure import Distribution
 
 
 def _student(value: Expr, df: Expr, loc: Expr, scale: Expr) -> Expr:

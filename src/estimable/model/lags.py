@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Final, Literal
 
-from estimable.algebra.expression import Expr, substitute, symbol
 from estimable.errors import ModelError, Place
 from estimable.limits import MAX_CARRIED, MAX_JOINT
 from estimable.model.source import NO_FILE, Source
 from estimable.model.stationary import stationary_start
 from estimable.model.structure import Equation, Structure
+from estimable.symbolic.expression import Expr, substitute, symbol
 
 STATIONARY: Final = "stationary"
 Start = Sequence[Expr] | Literal["stationary"]  # the values at t = 0, -1, ...

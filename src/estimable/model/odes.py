@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from estimable.algebra.expression import ZERO, Expr, substitute, symbol
-from estimable.algebra.flow import flow
 from estimable.errors import ModelError
 from estimable.limits import MAX_JOINT
 from estimable.model.inputs import CLOCK
 from estimable.model.structure import STEP, Equation
+from estimable.numerics.ode.flow import flow
+from estimable.symbolic.expression import ZERO, Expr, substitute, symbol
 
 TIME = symbol("time", "continuous")
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from estimable.algebra.evaluate import Program, evaluate
-from estimable.algebra.expression import Expr, symbol
 from estimable.errors import ModelError
 from estimable.model.structure import STEP, Equation, Structure
+from estimable.symbolic.evaluate import Program, evaluate
+from estimable.symbolic.expression import Expr, symbol
 
 # Every symbol of a model over time, each of shape (steps, lanes) or (steps, 1).
 # Lane k * series + i is series i of data set k.

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from estimable.algebra.derivative import is_affine, jacobian
-from estimable.algebra.expression import ZERO, Expr, apply, substitute, symbol, walk
-from estimable.algebra.lyapunov import stationary_draw
-from estimable.algebra.special import Phi
 from estimable.errors import ModelError
 from estimable.model.copulas import is_copula_given
 from estimable.model.structure import STEP, Equation
+from estimable.numerics.lyapunov import stationary_draw
+from estimable.symbolic.derivative import is_affine, jacobian
+from estimable.symbolic.expression import ZERO, Expr, apply, substitute, symbol, walk
+from estimable.symbolic.special import Phi
 
 _UNLINK = {"Phi": "Phi_inv", "exp": "log"}
 

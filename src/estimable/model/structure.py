@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from estimable.algebra.expression import Expr, symbol
 from estimable.errors import Place
 from estimable.model.parameter import Parameter
+from estimable.symbolic.expression import Expr, symbol
 
 STEP = symbol("t")
 

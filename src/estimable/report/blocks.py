@@ -41,7 +41,7 @@ class Table:
     keys: int = 1
     note: str = ""
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> Table:
         kept = [
             index
             for index in range(len(self.header))
@@ -49,7 +49,7 @@ class Table:
         ]
         return self.with_columns(kept)
 
-    def with_columns(self, indices: Sequence[int]) -> "Table":
+    def with_columns(self, indices: Sequence[int]) -> Table:
         header, *rows = ([row[index] for index in indices] for row in (self.header, *self.rows))
         return Table(self.caption, header, rows, self.keys, self.note)
 

@@ -122,7 +122,7 @@ def _attributes(result: Check) -> dict[str, Any]:
     return {"title": title(result), "format": result.format}
 
 
-def to_dataset(result: Check, arrays: Mapping[int, Arrays]) -> "xarray.Dataset":
+def to_dataset(result: Check, arrays: Mapping[int, Arrays]) -> xarray.Dataset:
     import xarray
 
     pieces, labels = _layout(result, arrays)
@@ -197,7 +197,7 @@ def read_netcdf(path: Path, mark: str) -> dict[int, Arrays]:
     return arrays
 
 
-def _unpadded(dataset: "xarray.Dataset") -> dict[int, Arrays]:
+def _unpadded(dataset: xarray.Dataset) -> dict[int, Arrays]:
     found: dict[tuple[int, ...], dict[str, Any]] = {}
     for variable, at, shape in json.loads(dataset.attrs["pieces"]):
         if variable in _ARRAYS or len(at) == 2:

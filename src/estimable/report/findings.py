@@ -3,14 +3,14 @@
 import io
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from estimable.report import storage
 from estimable.report.blocks import Block, Heading, PageBlock, Paragraph, Picture
-from estimable.report.description import describe
-from estimable.report.methods import software
 from estimable.report.reading import title
 from estimable.report.saving import Directory, earlier_figures, staged
+from estimable.report.text.description import describe
+from estimable.report.text.methods import software
 from estimable.results.fit import Fit
 from estimable.results.plan import Plan
 from estimable.results.sweep import Sweep
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", Plan, Sweep, Fit)
 
 
-class Findings(ABC, Generic[R]):
+class Findings[R: (Plan, Sweep, Fit)](ABC):
     _kind: type[R]
     _values = "assumed truth"  # what the values in the model's file stand for
 
@@ -30,7 +30,7 @@ class Findings(ABC, Generic[R]):
         self.result: R = result
 
     @abstractmethod
-    def to_xarray(self) -> "xarray.Dataset": ...
+    def to_xarray(self) -> xarray.Dataset: ...
 
     @abstractmethod
     def _overview(self) -> list[Block]: ...
@@ -45,15 +45,15 @@ class Findings(ABC, Generic[R]):
         """The strict JSON of `--json` and report.json."""
         return storage.to_json(self.result)
 
-    def text(self) -> "Text":
+    def text(self) -> Text:
         """What the terminal shows, with its styles."""
-        from estimable.report.terminal import render
+        from estimable.report.text.terminal import render
 
         return render([Heading(title(self.result)), *self._overview()])
 
     def save(self, directory: Directory) -> None:
         """Write report.html, report.json, report.nc and the figures, all or none."""
-        from estimable.report.page import write_page
+        from estimable.report.page.html import write_page
 
         result: Plan | Sweep | Fit = self.result
         pictures: list[Picture] = self._pictures()
@@ -88,6 +88,6 @@ class Findings(ABC, Generic[R]):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from estimable.report.page import fragment
+        from estimable.report.page.html import fragment
 
         return fragment(title(self.result), self._overview())

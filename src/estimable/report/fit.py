@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from estimable.report import fit_document
 from estimable.report.blocks import Block, Picture
 from estimable.report.findings import Findings
 from estimable.report.reading import title
+from estimable.report.text import fit_document
 from estimable.results.check import Verdict
 from estimable.results.fit import Estimate, Fit, Panel
 
@@ -38,7 +38,7 @@ class FitReport(Findings[Fit]):
     def derived(self) -> dict[str, Estimate]:
         return self.result.derived
 
-    def summary(self) -> "pandas.DataFrame":
+    def summary(self) -> pandas.DataFrame:
         """One row for each parameter, derived quantity and combination."""
         import pandas
 
@@ -47,7 +47,7 @@ class FitReport(Findings[Fit]):
         frame = pandas.DataFrame.from_dict(rows, orient="index").rename_axis("name")
         return frame.astype(types | {"observable": "boolean"})
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """The estimates, data and smoothed states, labelled. Short series are padded with NaN."""
         import xarray
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimable.report import plan_document
 from estimable.report.blocks import Block, Picture
 from estimable.report.findings import Findings
+from estimable.report.text import plan_document
 from estimable.results.plan import Plan
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class PlanReport(Findings[Plan]):
     def reason(self) -> str:
         return self.result.reason
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """The error of each target at each size that was tried."""
         import xarray
 

@@ -51,7 +51,7 @@ class Report:
         """The strict JSON of `--json` and report.json."""
         return storage.to_json(self.result)
 
-    def to_xarray(self, T: int | None = None) -> "xarray.Dataset":
+    def to_xarray(self, T: int | None = None) -> xarray.Dataset:
         """Every design data set and every estimate, labelled.
 
         Shorter horizons are padded with NaN. Name one T to get it alone, without the padding.
@@ -61,15 +61,15 @@ class Report:
         alone = self.result.model_copy(update={"horizons": [self[T]]})
         return dataset.to_dataset(alone, self.arrays).sel(T=T)
 
-    def summary(self) -> "pandas.DataFrame":
+    def summary(self) -> pandas.DataFrame:
         """One row for each T, parameter or derived quantity, and estimator."""
         return summary(self.result)
 
     def save(self, directory: Directory) -> None:
         """Write report.html, report.json, report.nc and the figures, all or none."""
-        from estimable.report.document import document
         from estimable.report.figures.gallery import gallery
-        from estimable.report.page import write_page
+        from estimable.report.page.html import write_page
+        from estimable.report.text.check_document import document
 
         content = self.to_dict()
         with staged(directory, earlier_figures(directory)) as stage:
@@ -79,14 +79,14 @@ class Report:
             dataset.write_netcdf(self.result, self.arrays, stage / "report.nc", mark)
 
     @classmethod
-    def load(cls, directory: Directory) -> "Report":
+    def load(cls, directory: Directory) -> Report:
         """Read what `save` wrote."""
         folder = Path(directory)
         result, content = storage.read_json(Check, folder / "report.json")
         return cls(result, dataset.read_netcdf(folder / "report.nc", storage.fingerprint(content)))
 
     def __str__(self) -> str:
-        from estimable.report.text import details_text, verdict_text
+        from estimable.report.text.check_terminal import details_text, verdict_text
 
         return f"{verdict_text(self.result).plain}\n\n{details_text(self.result).plain}"
 
@@ -97,7 +97,7 @@ class Report:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        from estimable.report.document import overview
-        from estimable.report.page import fragment
+        from estimable.report.page.html import fragment
+        from estimable.report.text.check_document import overview
 
         return fragment(title(self.result), overview(self.result))

@@ -23,7 +23,7 @@ def write_json(content: dict[str, Any], path: Path) -> None:
     path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_json(kind: type[R], path: Path) -> tuple[R, dict[str, Any]]:
+def read_json[R: Record](kind: type[R], path: Path) -> tuple[R, dict[str, Any]]:
     """The record, and the JSON that it came from."""
     place = Place(str(path))
     try:

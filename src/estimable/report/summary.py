@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-def summary(result: Check) -> "pandas.DataFrame":
+def summary(result: Check) -> pandas.DataFrame:
     import pandas
 
     rows = [

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimable.report import sweep_document, sweep_reading
+from estimable.report import sweep_reading
 from estimable.report.blocks import Block, Picture
 from estimable.report.findings import Findings
 from estimable.report.reading import quantities
+from estimable.report.text import sweep_document
 from estimable.results.check import Horizon
 from estimable.results.sweep import Point, Sweep
 
@@ -33,7 +34,7 @@ class SweepReport(Findings[Sweep]):
     def points(self) -> list[Point]:
         return self.result.points
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """The values, verdicts and errors of every point. NaN where a figure does not exist."""
         import xarray
 

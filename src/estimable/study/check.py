@@ -1,20 +1,20 @@
-"""The main job: a verdict at each horizon, then the estimators on K design data sets."""
+"""The main simulation: a verdict at each horizon, then the estimators on K design data sets."""
 
 import time
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from functools import partial
 
-from estimable.diagnosis.bench import Bench
+from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.verdict import Diagnosis, diagnose
-from estimable.inference.space import Space
-from estimable.model.model import Model
+from estimable.estimation.space import Space
+from estimable.readers.model import Model
 from estimable.report.report import Report
 from estimable.results.check import Arrays, Check, Horizon, Settings
-from estimable.study.estimators import Job
-from estimable.study.fits import HorizonFits, fit_horizons
+from estimable.study.estimators import Simulation
 from estimable.study.paper import paper_verdict, without_verdict
 from estimable.study.settings import ESTIMATORS, read_horizons, read_settings, versions
+from estimable.study.simulation import HorizonFits, fit_horizons
 from estimable.study.work import Progress, run_all
 
 
@@ -49,7 +49,7 @@ def check(
     started = time.perf_counter()
     settings = read_settings(K, quick, paper, estimators, marginal, design, seed)
     steps = read_horizons(model, T, 1 if quick else settings.K)
-    static = not Bench(model.structure, steps[-1]).engine.has_hidden_states
+    static = not Scenario(model.structure, steps[-1]).methods.has_hidden_states
     usual = ["likelihood"] if static else list(ESTIMATORS)
     settings = settings.model_copy(
         update={"estimators": [] if quick else settings.estimators or usual}
@@ -94,9 +94,11 @@ def diagnose_model(model: Model, steps: int, longest: int) -> Diagnosis:
 def _plan(
     model: Model, settings: Settings, diagnosis: Diagnosis, horizon: Horizon, longest: int
 ) -> HorizonFits | None:
-    if not (fitting := diagnosis.fitting):
+    if not (setup := diagnosis.setup):
         return None
     if settings.paper:
-        fitting = fitting.released(Space(model.structure), diagnosis.ridge)
+        setup = setup.released(Space(model.structure), diagnosis.ridge)
         horizon = without_verdict(horizon)
-    return HorizonFits(Job(model, horizon.T, longest, settings, fitting), horizon, diagnosis.ridge)
+    return HorizonFits(
+        Simulation(model, horizon.T, longest, settings, setup), horizon, diagnosis.ridge
+    )

@@ -6,13 +6,13 @@ import numpy as np
 
 from estimable.diagnosis.verdict import diagnose
 from estimable.errors import SettingsError
-from estimable.inference.space import Space
-from estimable.model.model import Model
+from estimable.estimation.space import Space
+from estimable.readers.model import Model
 from estimable.report.report import Report
 from estimable.results.check import Settings
-from estimable.study.estimators import Job
-from estimable.study.fits import design_points
+from estimable.study.estimators import Simulation
 from estimable.study.settings import read_horizons, whole_number
+from estimable.study.simulation import design_points
 
 if TYPE_CHECKING:
     import xarray
@@ -25,7 +25,7 @@ def draws(
     *,
     model: Model | None = None,
     count: int = 500,
-) -> "xarray.DataTree":
+) -> xarray.DataTree:
     """Sample the parameters and hidden states of one design data set, in four chains.
 
     The groups are "posterior", "sample_stats" and "observed_data". A parameter that must be held
@@ -40,29 +40,29 @@ def draws(
     """
     import xarray
 
-    from estimable.inference.mcmc import sample_draws
+    from estimable.estimation.mcmc import sample_draws
 
-    job = _job(source, T, model)
-    if (dataset := whole_number("dataset", dataset, least=0)) >= job.settings.K:
-        raise SettingsError(f"dataset must be below K = {job.settings.K}, not {dataset}.")
-    engine, posterior = job.prepare(design_points(job)[[dataset]])
+    simulation = _job(source, T, model)
+    if (dataset := whole_number("dataset", dataset, least=0)) >= simulation.settings.K:
+        raise SettingsError(f"dataset must be below K = {simulation.settings.K}, not {dataset}.")
+    methods, posterior = simulation.prepare(design_points(simulation)[[dataset]])
     sampled = sample_draws(
-        engine,
+        methods,
         posterior,
         0,
-        sampler="nuts" if job.settings.paper else "hmc",
-        seed=job.settings.seed,
+        sampler="nuts" if simulation.settings.paper else "hmc",
+        seed=simulation.settings.seed,
         draws=whole_number("count", count),
     )
-    structure = job.model.structure
+    structure = simulation.model.structure
     path = ("series", "step") if structure.series > 1 else ("step",)
-    sizes = {"series": structure.series, "step": job.steps}
+    sizes = {"series": structure.series, "step": simulation.steps}
 
     def group(arrays: dict[str, np.ndarray], dimensions: tuple[str, ...]) -> xarray.Dataset:
         # ArviZ needs the dimensions' names, so a variable that has one of them must give way.
         taken = {"chain", "draw", *sizes}
         named = {n + "_" * (n in taken): (dimensions[: a.ndim], a) for n, a in arrays.items()}
-        table = xarray.Dataset(named, attrs={"held": ", ".join(job.fitting.fixed)})
+        table = xarray.Dataset(named, attrs={"held": ", ".join(simulation.setup.fixed)})
         return table.assign_coords(
             {n: np.arange(s) + (n == "step") for n, s in table.sizes.items()}
         )
@@ -79,7 +79,7 @@ def draws(
     )
 
 
-def _job(source: Report | Model, T: int | None, model: Model | None) -> Job:
+def _job(source: Report | Model, T: int | None, model: Model | None) -> Simulation:
     if isinstance(source, Report):
         settings, T = source.result.settings, (source.horizons[-1] if T is None else source[T]).T
         if model is None and "equations" not in source.result.model:
@@ -90,8 +90,8 @@ def _job(source: Report | Model, T: int | None, model: Model | None) -> Job:
         settings, model = Settings(), source
     steps = read_horizons(model, T, settings.K)[-1]
     diagnosis = diagnose(model.structure, steps)
-    if not (fitting := diagnosis.fitting):
+    if not (setup := diagnosis.setup):
         raise SettingsError(f"There are no draws at T = {steps}. {diagnosis.horizon.reason}")
     if settings.paper:
-        fitting = fitting.released(Space(model.structure), diagnosis.ridge)
-    return Job(model, steps, steps, settings, fitting)
+        setup = setup.released(Space(model.structure), diagnosis.ridge)
+    return Simulation(model, steps, steps, settings, setup)

@@ -6,28 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from estimable.algebra.expression import Expr
-from estimable.diagnosis.bench import Bench
-from estimable.diagnosis.fitting import ACCURATE
+from estimable.arrays import Floats
+from estimable.diagnosis.fit_setup import ACCURATE
+from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.verdict import diagnose
-from estimable.inference.data import Floats
-from estimable.inference.maxima import Z_95, Maxima
-from estimable.inference.space import Space
-from estimable.model.model import Model
+from estimable.estimation import intervals
+from estimable.estimation.maxima import Z_95, Maxima
+from estimable.estimation.space import Space
 from estimable.model.simulate import true_values
 from estimable.model.structure import Structure
-from estimable.model.translate import expression
+from estimable.readers.formulas.translate import expression
+from estimable.readers.model import Model
+from estimable.readers.tables.observations import Observations, read_observations
 from estimable.report.fit import FitReport
 from estimable.report.words import listing, number
 from estimable.results import outcomes
 from estimable.results.check import Horizon
 from estimable.results.fit import Estimate, Fit, SmoothedState
-from estimable.study.fitting import intervals, search
-from estimable.study.fitting.observations import Observations, read_observations
-from estimable.study.fitting.search import ONLY, Problem
-from estimable.study.fitting.smoothing import fitted_values, smoothed_states
-from estimable.study.fitting.support import first_impossible, require_support
+from estimable.study.real_data import search
+from estimable.study.real_data.search import ONLY, Problem
+from estimable.study.real_data.smoothing import fitted_values, smoothed_states
+from estimable.study.real_data.support import first_impossible, require_support
 from estimable.study.settings import require_model, versions
+from estimable.symbolic.expression import Expr
 
 _RIVAL = Z_95**2 / 2  # a second maximum less far below the first is as plausible
 
@@ -48,9 +49,9 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     problem, maxima, heights = _maximum(observations, first_guess)
     seconds = {"search": time.perf_counter() - started}
 
-    diagnosis = diagnose(problem.bench.structure, observations.steps)
-    if diagnosis.fitting and diagnosis.fitting.fixed:
-        problem = problem.using(fixed=diagnosis.fitting.fixed, root=diagnosis.fitting.root)
+    diagnosis = diagnose(problem.scenario.structure, observations.steps)
+    if diagnosis.setup and diagnosis.setup.fixed:
+        problem = problem.using(fixed=diagnosis.setup.fixed, root=diagnosis.setup.root)
         maxima = search.polish(problem)
         problem = search.rescaled(problem, maxima, first_guess)
     horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
@@ -60,7 +61,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     estimates = _estimates(problem.deriving(combinations), maxima, horizon)
     posterior = problem.posterior()
     theta = posterior.space.complete(maxima.values[0])
-    states = smoothed_states(problem.bench.engine, posterior.likelihood, theta)
+    states = smoothed_states(problem.scenario.methods, posterior.likelihood, theta)
     fitted = fitted_values(posterior.likelihood, theta, states)
     seconds["intervals"] = time.perf_counter() - started - sum(seconds.values())
 
@@ -75,7 +76,7 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
         versions=versions(),
         seconds=seconds,
         log_likelihood=posterior.likelihood(theta[None], ONLY)[0],
-        likelihood=problem.fitting.method,
+        likelihood=problem.setup.method,
         converged=bool(maxima.found[0]),
         verdict=horizon.verdict,
         parameters={name: estimates[name] for name in horizon.parameters},
@@ -102,8 +103,8 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
 
 def _maximum(observations: Observations, first_guess: Floats) -> tuple[Problem, Maxima, Floats]:
     """The problem centred on the best maximum, that maximum, and the height of each start's."""
-    bench = Bench(observations.structure, observations.steps)
-    problem = search.first_problem(bench, observations.values)
+    scenario = Scenario(observations.structure, observations.steps)
+    problem = search.first_problem(scenario, observations.values)
     require_support(observations, problem.guess())
     if not (ends := search.search(problem)):
         raise first_impossible(observations, problem.posterior().likelihood, problem.guess())
@@ -169,8 +170,8 @@ def _estimates(problem: Problem, maxima: Maxima, horizon: Horizon) -> dict[str, 
 
 
 def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) -> Iterator[str]:
-    structure = problem.bench.structure
-    space = Space(structure, problem.fitting.fixed)
+    structure = problem.scenario.structure
+    space = Space(structure, problem.setup.fixed)
     if not maxima.found[0]:
         yield (
             f"No maximum was found: {maxima.outcome[0]}. Try other starting values, tighter "
@@ -197,10 +198,10 @@ def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) 
             f"Another start ended at other values, only {number(rivals.min(), 2)} lower in log "
             "likelihood. The intervals may leave those out."
         )
-    if problem.fitting.error > ACCURATE:
+    if problem.setup.error > ACCURATE:
         yield (
-            f"The likelihood is an approximation ({problem.fitting.method}), which on these data "
-            f"is good to about {number(problem.fitting.error, 1)} in its log."
+            f"The likelihood is an approximation ({problem.setup.method}), which on these data "
+            f"is good to about {number(problem.setup.error, 1)} in its log."
         )
     if structure.log_prior is not None:
         yield "The estimates, sds and intervals include the model's priors; the verdict does not."

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from numbers import Real
 
 from estimable.errors import SettingsError
-from estimable.model.spelling import declared, suggestion
+from estimable.spelling import declared, suggestion
 
 
 def known_name(written: str, known: Collection[str], kind: str, taken: Collection[str]) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from estimable.errors import SettingsError
 from estimable.limits import MAX_PLANNED, require_size
-from estimable.model.model import Model
+from estimable.readers.model import Model
 from estimable.report.plan import PlanReport
 from estimable.report.reading import quantities
 from estimable.report.words import listing, number, percent

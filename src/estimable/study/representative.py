@@ -5,27 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from estimable.inference.data import ONLY, Flags, Floats, Indices
-from estimable.inference.marginals.slices import Frames
-from estimable.inference.maxima import is_found
-from estimable.inference.newton import maximise
-from estimable.inference.posterior import Posterior
-from estimable.inference.space import Softened, Space, Stretched
+from estimable.arrays import Flags, Floats, Indices
+from estimable.estimation.marginals.slices import Frames
+from estimable.estimation.maxima import is_found
+from estimable.estimation.posterior import Posterior
+from estimable.estimation.space import Softened, Space, Stretched
+from estimable.likelihood.data import ONLY
 from estimable.model.simulate import drawn_noise
+from estimable.numerics.newton import maximise
 from estimable.points.representative import representative
 from estimable.results.check import Horizon, Profile, Representative, Surface
-from estimable.study.estimators import Job, by_maximum
+from estimable.study.estimators import Simulation, by_maximum
 
 MOST_PROFILES = 12
 
 
-def representative_point(job: Job) -> Floats:
-    structure = job.model.structure
+def representative_point(simulation: Simulation) -> Floats:
+    structure = simulation.model.structure
     parts = [
         representative(count, columns).ravel()
         for count, columns in [
             (structure.series, len(structure.initial_noise)),
-            (job.steps * structure.series, len(drawn_noise(structure))),
+            (simulation.steps * structure.series, len(drawn_noise(structure))),
         ]
         if columns
     ]
@@ -33,11 +34,13 @@ def representative_point(job: Job) -> Floats:
 
 
 def fit_representative(
-    job: Job, horizon: Horizon, ridge: Floats, landscape: bool
+    simulation: Simulation, horizon: Horizon, ridge: Floats, landscape: bool
 ) -> dict[str, Any]:
     """The fields `representative` and, with `landscape`, `profiles` and `surface`."""
-    engine, posterior = job.prepare(representative_point(job))
-    fit = by_maximum(job, replace(engine, states=()), job.fitting.refined(engine, posterior), ONLY)
+    methods, posterior = simulation.prepare(representative_point(simulation))
+    fit = by_maximum(
+        simulation, replace(methods, states=()), simulation.setup.refined(methods, posterior), ONLY
+    )
     found = bool(is_found(fit.outcome)[0])
     shown = found & np.array([q.observable is not False for q in horizon.parameters.values()])
     estimate = np.where(shown, fit.values[0], np.nan)
@@ -49,8 +52,8 @@ def fit_representative(
         }
     }
     if landscape:
-        space = Space(job.model.structure)
-        whole = replace(posterior, space=space, root=job.fitting.released(space, ridge).root)
+        space = Space(simulation.model.structure)
+        whole = replace(posterior, space=space, root=simulation.setup.released(space, ridge).root)
         centre = fit.values[0] if found and not fit.on_bound.any() else space.truth
         moving = np.array([q.observable is False for q in horizon.parameters.values()])
         fields |= _landscape(whole, centre, variance, ridge, moving & bool(len(ridge)))

@@ -8,11 +8,11 @@ from platform import python_version
 
 from estimable.errors import SettingsError
 from estimable.limits import MAX_HORIZONS, require_size
-from estimable.model.model import Model
 from estimable.model.simulate import noise_dimension
-from estimable.model.spelling import suggestion
 from estimable.points.design import KINDS
+from estimable.readers.model import Model
 from estimable.results.check import Settings
+from estimable.spelling import suggestion
 
 ESTIMATORS = ("joint", "likelihood", "marginal")
 MARGINAL_METHODS = ("auto", "quadrature", "mcmc")

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimable.inference.averages import finite_mean
-from estimable.inference.data import Floats
-from estimable.inference.maxima import Z_95, is_found
-from estimable.inference.space import Space
+from estimable.arrays import Floats
+from estimable.estimation.maxima import Z_95, is_found
+from estimable.estimation.space import Space
+from estimable.numerics.averages import finite_mean
 from estimable.results import outcomes
 from estimable.results.check import Estimates, Estimator, Horizon, StateStatistics, Statistics
-from estimable.study.estimators import Fits, Job
+from estimable.study.estimators import Fits, Simulation
 
 NOTHING = Statistics(mean=None, variance=None, mse=None, bias=None, rmse=None)
 
@@ -33,10 +33,10 @@ def joined(chunks: Sequence[Fits]) -> Fits:
 
 
 def summarise(
-    job: Job, horizon: Horizon, method: str, fits: Fits, true_states: Floats
+    simulation: Simulation, horizon: Horizon, method: str, fits: Fits, true_states: Floats
 ) -> tuple[Estimator, Estimates]:
     """Fits on a bound stay in the figures: leaving them out would flatter the estimator."""
-    structure, size = job.model.structure, len(horizon.parameters)
+    structure, size = simulation.model.structure, len(horizon.parameters)
     found = is_found(fits.outcome)
     derived = Space(structure).evaluate(structure.derived.values(), fits.values)
     values = np.hstack([fits.values, derived])
@@ -66,11 +66,11 @@ def summarise(
         found=int(found.sum()),
         on_bound=int((fits.outcome == outcomes.ON_BOUND).sum()),
         failures=dict(Counter(fits.outcome[~found]).most_common()),
-        fixed=list(job.fitting.fixed),
+        fixed=list(simulation.setup.fixed),
         parameters=dict(zip(horizon.parameters, records[:size], strict=True)),
         derived=dict(zip(horizon.derived, records[size:], strict=True)),
         states=states,
-        diagnostics=_diagnostics(job, method, fits, found),
+        diagnostics=_diagnostics(simulation, method, fits, found),
     )
     local = None if local is None else local[:, :size]
     estimates = Estimates(
@@ -107,11 +107,13 @@ def _statistics(
         )
 
 
-def _diagnostics(job: Job, method: str, fits: Fits, found: np.ndarray) -> dict[str, float | None]:
+def _diagnostics(
+    simulation: Simulation, method: str, fits: Fits, found: np.ndarray
+) -> dict[str, float | None]:
     each = fits.diagnostics
     figures: dict[str, float | None] = {}
-    if method not in ("mcmc", "Newton") and job.fitting.error:
-        figures["likelihood_error"] = job.fitting.error
+    if method not in ("mcmc", "Newton") and simulation.setup.error:
+        figures["likelihood_error"] = simulation.setup.error
     if "mode_error" in each:
         figures["mode_error"] = float(np.sqrt(finite_mean(each["mode_error"][found] ** 2, 0)))
     if "rhat" in each:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from estimable.errors import ModelError
-from estimable.model.model import DEFAULT_HORIZONS, Model
+from estimable.readers.model import DEFAULT_HORIZONS, Model
 from estimable.report.saving import Directory, check_writable
 from estimable.report.sweep import SweepReport
 from estimable.results.check import Settings

@@ -26,7 +26,7 @@ class Progress:
         """The verdicts are known; the fits follow."""
 
 
-def completed(
+def completed[Result](
     tasks: Sequence[Callable[[], Result]],
     label: str,
     executor: Executor | None = None,
@@ -60,7 +60,7 @@ def completed(
             pool.shutdown(wait=False)
 
 
-def run_all(
+def run_all[Result](
     tasks: Sequence[Callable[[], Result]],
     label: str,
     executor: Executor | None = None,

@@ -25,14 +25,14 @@ _MOST_TICKS = 6
 _FAR = 10  # interquartile ranges from the median, past which an estimate is drawn at the edge
 
 
-def _errors(report: "Report", name: str) -> dict[str, list[float | None]]:
+def _errors(report: Report, name: str) -> dict[str, list[float | None]]:
     """The RMSE of each estimator at each T."""
     estimators = dict.fromkeys(e for horizon in report.horizons for e in fitted(horizon))
     errors = {e: [statistic(h, e, name, "rmse") for h in report.horizons] for e in estimators}
     return {estimator: values for estimator, values in errors.items() if any(values)}
 
 
-def with_errors(report: "Report") -> list[str]:
+def with_errors(report: Report) -> list[str]:
     """The quantities that have an RMSE or a Cramér-Rao sd at some T."""
     return [
         name
@@ -50,7 +50,7 @@ def with_state_errors(horizon: Horizon) -> list[str]:
     return [name for name in horizon.states if _state_curves(horizon, name)]
 
 
-def rmse(report: "Report", name: str | None = None, ax: Axes | None = None) -> Axes:
+def rmse(report: Report, name: str | None = None, ax: Axes | None = None) -> Axes:
     """The RMSE of each estimator against T, beside the Cramér-Rao bound."""
     name = choose(name, worst_first(report.horizons[-1], with_errors(report)), "errors")
     ax = style.axes(ax)
@@ -76,7 +76,7 @@ def rmse(report: "Report", name: str | None = None, ax: Axes | None = None) -> A
 
 
 def estimates(
-    report: "Report",
+    report: Report,
     name: str | None = None,
     T: int | None = None,
     estimator: str | None = None,
@@ -114,7 +114,7 @@ def spread_size(horizon: Horizon) -> tuple[float, float]:
     return style.size_for_rows(len(with_estimates(horizon)) * (0.7 + 0.3 * len(fitted(horizon))))
 
 
-def spread(report: "Report", T: int | None = None, ax: Axes | None = None) -> Axes:
+def spread(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
     """The median, middle half and middle 95% of the errors of every parameter and estimator."""
     horizon = horizon_of(report, T)
     fits = arrays_of(report, horizon).estimates
@@ -167,7 +167,7 @@ def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, dict[st
 
 
 def state_error(
-    report: "Report", name: str | None = None, T: int | None = None, ax: Axes | None = None
+    report: Report, name: str | None = None, T: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """The error of one hidden state over time, against its spread without any data."""
     horizon = horizon_of(report, T)

@@ -17,11 +17,11 @@ class NothingToDraw(SettingsError):
     """The report does not hold what a figure shows."""
 
 
-def horizon_of(report: "Report", T: int | None) -> Horizon:
+def horizon_of(report: Report, T: int | None) -> Horizon:
     return report.horizons[-1] if T is None else report[T]
 
 
-def arrays_of(report: "Report", horizon: Horizon) -> Arrays:
+def arrays_of(report: Report, horizon: Horizon) -> Arrays:
     if horizon.T not in report.arrays:
         raise NothingToDraw(
             f"This report holds no design data sets at T = {horizon.T}.",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MASSES = (0.5, 0.9, 0.99)
 
 
-def design_points(report: "Report", T: int | None = None, ax: Axes | None = None) -> Axes:
+def design_points(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
     """The first two coordinates of the design points, over the contours of a standard normal."""
     horizon = horizon_of(report, T)
     points = arrays_of(report, horizon).design

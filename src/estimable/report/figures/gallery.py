@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from estimable.report.blocks import Picture
 from estimable.report.figures import accuracy, design, shape, style
 from estimable.report.figures.choice import NothingToDraw, worst_first
-from estimable.report.figures.sheet import picture
+from estimable.report.figures.panels import picture
 
 if TYPE_CHECKING:
     from estimable.report.report import Report
@@ -59,7 +59,7 @@ def _name(draw: Callable[..., Axes]) -> str:
     return f"figure-{draw.__name__.replace('_', '-')}.png"
 
 
-def gallery(report: "Report") -> Iterator[Picture]:
+def gallery(report: Report) -> Iterator[Picture]:
     """Every figure that this report has the results for."""
     horizon = report.horizons[-1]
     states = accuracy.with_state_errors(horizon)

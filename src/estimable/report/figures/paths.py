@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
-from estimable.report.figures.sheet import picture
+from estimable.report.figures.panels import picture
 from estimable.results.fit import Fit, Panel
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PINK, style.
 _WIDE = (7.0, 3.2)  # inches
 
 
-def data(report: "FitReport", name: str | None = None, ax: Axes | None = None) -> Axes:
+def data(report: FitReport, name: str | None = None, ax: Axes | None = None) -> Axes:
     """One observed variable, with its mean under the fitted model."""
     result = report.result
     name = choose(name, result.data, "data")
@@ -38,7 +38,7 @@ def data(report: "FitReport", name: str | None = None, ax: Axes | None = None) -
     return ax
 
 
-def smoothed_state(report: "FitReport", name: str | None = None, ax: Axes | None = None) -> Axes:
+def smoothed_state(report: FitReport, name: str | None = None, ax: Axes | None = None) -> Axes:
     """One hidden state given all the data, with its 95% band."""
     result = report.result
     name = choose(name, result.states, "smoothed state")
@@ -55,7 +55,7 @@ def smoothed_state(report: "FitReport", name: str | None = None, ax: Axes | None
     return ax
 
 
-def pictures(report: "FitReport") -> Iterator[Picture]:
+def pictures(report: FitReport) -> Iterator[Picture]:
     result = report.result
     band = "The hidden states given all the data. The 95% bands take the parameters as known."
     for draw, names, caption in [

@@ -16,7 +16,7 @@ from estimable.report import sweep_reading as reading
 from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
-from estimable.report.figures.sheet import picture
+from estimable.report.figures.panels import picture
 from estimable.report.sweep_reading import INVALID, OUTCOMES
 from estimable.report.words import number
 from estimable.results.sweep import Sweep
@@ -35,7 +35,7 @@ _MARKERS = dict(zip(OUTCOMES, "oDPXs", strict=True))
 
 
 def sweep_verdicts(
-    report: "SweepReport", pair: Sequence[str] | None = None, ax: Axes | None = None
+    report: SweepReport, pair: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The verdict over two varied names; with one, over that name and T."""
     sweep, ax = report.result, style.axes(ax)
@@ -62,7 +62,7 @@ def sweep_verdicts(
     return ax
 
 
-def sweep_errors(report: "SweepReport", name: str | None = None, ax: Axes | None = None) -> Axes:
+def sweep_errors(report: SweepReport, name: str | None = None, ax: Axes | None = None) -> Axes:
     """One quantity's error: curves over one varied name, or a heat map over the first two."""
     sweep, ax = report.result, style.axes(ax)
     name = choose(name, _with_errors(sweep), "errors")
@@ -78,7 +78,7 @@ def sweep_errors(report: "SweepReport", name: str | None = None, ax: Axes | None
     return ax
 
 
-def pictures(report: "SweepReport", verdicts_file: str, errors_file: str) -> list[Picture]:
+def pictures(report: SweepReport, verdicts_file: str, errors_file: str) -> list[Picture]:
     sweep = report.result
     varied = reading.varying(sweep)
     pairs: Sequence[Sequence[str]] = list(combinations(varied, 2))[:_MOST_PANELS] or [varied]

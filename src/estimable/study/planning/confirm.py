@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from estimable.diagnosis.bench import Bench
-from estimable.inference.data import Floats
+from estimable.arrays import Floats
+from estimable.diagnosis.scenario import Scenario
 from estimable.report.reading import quantities
 from estimable.results.check import Estimator, Settings
 from estimable.results.plan import PlanSettings, Target
-from estimable.study.estimators import Fits, Job, by_maximum
-from estimable.study.fits import design_points, split
+from estimable.study.estimators import Fits, Simulation, by_maximum
 from estimable.study.planning.search import Excess, smallest_meeting
 from estimable.study.planning.sizes import Sizes
+from estimable.study.simulation import design_points, split
 from estimable.study.statistics import joined, summarise
 from estimable.study.work import run_all
 
@@ -69,21 +69,23 @@ class Confirmation:
     def _fit(self, size: int) -> list[tuple[int, Estimator]]:
         """The number of data sets and the estimator's figures, for each design."""
         diagnosis, settings = self._sizes.diagnoses[size], self._settings
-        assert diagnosis.fitting
-        job = Job(*self._sizes.study(size), Settings(), diagnosis.fitting)
-        count = -(-(settings.K or _affordable(job)) // DESIGNS)
+        assert diagnosis.setup
+        simulation = Simulation(*self._sizes.study(size), Settings(), diagnosis.setup)
+        count = -(-(settings.K or _affordable(simulation)) // DESIGNS)
         seeds = range(DESIGNS * settings.seed, DESIGNS * (settings.seed + 1))
         jobs = [
-            replace(job, settings=Settings(K=count, design=settings.design, seed=seed))
+            replace(simulation, settings=Settings(K=count, design=settings.design, seed=seed))
             for seed in seeds
         ]
         designs = run_all([partial(design_points, each) for each in jobs], "Designs")
-        chunks = [split(job, points) for points in designs]
-        tasks = [partial(_maxima, job, points) for parts in chunks for points in parts]
+        chunks = [split(simulation, points) for points in designs]
+        tasks = [partial(_maxima, simulation, points) for parts in chunks for points in parts]
         results = iter(self._sizes.run(tasks, f"Fits at {self._sizes.label(size)}"))
         fits = (joined([next(results) for _ in parts]) for parts in chunks)
-        method, no_states = diagnosis.fitting.method, np.empty(0)
-        return [(count, summarise(job, diagnosis.horizon, method, f, no_states)[0]) for f in fits]
+        method, no_states = diagnosis.setup.method, np.empty(0)
+        return [
+            (count, summarise(simulation, diagnosis.horizon, method, f, no_states)[0]) for f in fits
+        ]
 
     def _pooled(self, designs: list[tuple[int, Estimator]]) -> dict[str, Any]:
         count, found = sum(n for n, _ in designs), sum(each.found for _, each in designs)
@@ -100,14 +102,16 @@ class Confirmation:
         return figures
 
 
-def _affordable(job: Job) -> int:
+def _affordable(simulation: Simulation) -> int:
     """More data sets where a fit is cheap. Never by the clock, so that a plan can be repeated."""
-    structure = job.model.structure
-    method = Bench(structure, job.steps).engine.methods()[job.fitting.method]
-    cost = (method.cost + 100) * job.steps * structure.series * len(structure.parameters) ** 2
+    structure = simulation.model.structure
+    method = Scenario(structure, simulation.steps).methods.by_name()[simulation.setup.method]
+    cost = (
+        (method.cost + 100) * simulation.steps * structure.series * len(structure.parameters) ** 2
+    )
     return int(np.clip(round(_BUDGET / cost / _COUNTS[0]) * _COUNTS[0], *_COUNTS))
 
 
-def _maxima(job: Job, points: Floats) -> Fits:
-    engine, posterior = job.prepare(points)
-    return by_maximum(job, replace(engine, states=()), posterior, np.arange(len(points)))
+def _maxima(simulation: Simulation, points: Floats) -> Fits:
+    methods, posterior = simulation.prepare(points)
+    return by_maximum(simulation, replace(methods, states=()), posterior, np.arange(len(points)))

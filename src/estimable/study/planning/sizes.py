@@ -3,12 +3,12 @@
 from concurrent.futures import Executor
 from functools import partial
 
-from estimable.diagnosis.bench import EXTRA_STEPS
+from estimable.diagnosis.scenario import EXTRA_STEPS
 from estimable.diagnosis.verdict import Diagnosis
 from estimable.errors import ModelError
 from estimable.limits import MAX_DIMENSION, MAX_HORIZON, MAX_SERIES
-from estimable.model.model import Model
 from estimable.model.simulate import noise_dimension
+from estimable.readers.model import Model
 from estimable.report.words import amount
 from estimable.results.check import Horizon
 from estimable.results.plan import Over

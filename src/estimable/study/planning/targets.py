@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from estimable.errors import SettingsError
-from estimable.inference.space import Space
+from estimable.estimation.space import Space
 from estimable.model.structure import Structure
 from estimable.results.plan import Target
 from estimable.study.names import finite_number, known_name

@@ -7,8 +7,8 @@ from functools import partial
 
 from estimable.diagnosis.verdict import diagnose
 from estimable.errors import ModelError
-from estimable.model.model import Model
 from estimable.model.structure import Schedule, Structure
+from estimable.readers.model import Model
 from estimable.report.reading import quantities
 from estimable.results.check import Horizon
 from estimable.results.plan import Variant

@@ -40,7 +40,7 @@ def points_of(axes: Mapping[str, Axis], samples: int | None, seed: int) -> list[
 
         # A longer Halton sample starts with the shorter one, so a sweep can be extended.
         shares = qmc.Halton(len(axes), rng=seed).random(samples)
-        rows = (map(_between, axes.values(), row) for row in shares.tolist())
+        rows = (map(_between, axes.values(), row, strict=False) for row in shares.tolist())
     return [dict(zip(axes, row, strict=True)) for row in rows]
 
 

@@ -1,1 +1,0 @@
-"""Scalar expressions: building, differentiating and evaluating them. Knows no model."""

@@ -1,0 +1,150 @@
+"""Confirm flat directions by walking a finite distance along them.
+
+A direction without slope may be a ridge, or only a singular point such as a^3 at 0. Ridges curve,
+so each walk moves one pivot parameter and lets the others follow.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+from scipy.linalg import qr
+
+from estimable.arrays import Flags, Floats
+from estimable.diagnosis.divergence import Divergence, Unsure
+from estimable.diagnosis.least_squares import Match, match
+from estimable.diagnosis.spectrum import Spectrum
+
+STOPS = np.array([1.0, -1.0, 0.45, -0.55])
+LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)  # a ridge may end at a bound, or turn back
+
+
+@dataclass(frozen=True)
+class Walks:
+    """In stretched coordinates."""
+
+    tangents: Floats  # (flat directions, p), confirmed
+    pivots: list[int]  # one parameter for each; fixing them removes the ridge
+    points: Floats  # (n, p): all give the truth's likelihood
+    moving: Flags  # (p,)
+    accuracy: float  # of the points, relative to a finite distance
+    singular: Floats  # (directions, p): no slope, yet the likelihood changes along them
+
+
+def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
+    scale, size = divergence.scale, len(divergence.scale)
+    candidates = spectrum.directions[:, spectrum.solid :] / scale[:, None]
+    pivots = _pivots(candidates).tolist()
+    tangents = np.linalg.solve(candidates[pivots].T, candidates.T)
+    tangents *= scale / np.abs(tangents).max(axis=1, keepdims=True)
+    flat: list[int] = []
+    singular, reached = [], [np.empty((0, size))]
+    for pivot, tangent in zip(pivots, tangents, strict=True):
+        # Parameters of singular directions may have to follow, as b follows a in (a - b)^3.
+        held = [*flat, pivot]
+        points = _follow(divergence, tangent, pivot, pivots)
+        if not len(points) and held != pivots:
+            # With no slope at the truth, they need a nudge to start.
+            nudge = 0.7 * tangents[~np.isin(pivots, held)].sum(axis=0)
+            points = _follow(divergence, tangent + nudge, pivot, held)
+        if len(points):
+            flat.append(pivot)
+            reached.append(points)
+        else:
+            singular.append(tangent)
+    points = np.vstack(reached)
+    blur = divergence.tolerances(points).max(initial=0) * _sensitivity(spectrum, flat) / scale
+    moved = np.abs((points - divergence.origin) / scale).max(axis=0, initial=0)
+    moving = (moved > np.maximum(blur, 1e-7)) | np.isin(np.arange(size), flat)
+    return Walks(
+        tangents[np.isin(pivots, flat)],
+        flat,
+        points,
+        moving,
+        float(max(blur[moving].max(initial=0), 1e-10)),
+        np.reshape(singular, (-1, size)),
+    )
+
+
+def _pivots(basis: Floats) -> np.ndarray:
+    orthonormal = np.linalg.qr(basis)[0]
+    return (
+        qr(orthonormal.T, pivoting=True, mode="r")[1][: basis.shape[1]]
+        if basis.size
+        else np.zeros(0, int)
+    )
+
+
+def _sensitivity(spectrum: Spectrum, pivots: list[int]) -> Floats:
+    """How far each parameter can move, the pivots held, for a unit change in the rows."""
+    root, flats = spectrum.whitened, spectrum.directions[:, spectrum.solid :]
+    if pivots:
+        root = root - flats @ np.linalg.lstsq(flats[pivots], root[pivots])[0]
+    return np.linalg.norm(root, axis=1)
+
+
+def _follow(divergence: Divergence, tangent: Floats, pivot: int, held: list[int]) -> Floats:
+    """Points on the ridge; none if the likelihood provably changes."""
+    free = ~np.isin(np.arange(len(tangent)), held)
+    jumps = False
+    for length in LENGTHS:
+        starts = divergence.origin + length * STOPS[:, None] * tangent
+        found = match(divergence, starts, free)
+        tolerance = divergence.tolerances(found.points)
+        alone = divergence.origin + (starts - divergence.origin) * (np.arange(len(free)) == pivot)
+        effect = divergence.gaps(alone)
+        inside = divergence.allows(found.points)
+        same = inside & (found.gaps <= tolerance)
+        if same[:2].any() and jumps:
+            name = list(divergence.data.structure.parameters)[pivot]
+            raise Unsure(
+                f"the likelihood has no slope in {name} but jumps as it moves, as at a threshold "
+                "or a change point; make it a constant, or smooth the switch with logistic()"
+            )
+        if same[:2].any():
+            _require_resolved(divergence, found, free, same, tolerance, effect)
+            return found.points[same]
+        jumps |= _jumps(divergence, alone[inside])
+        # The corrector removed nearly all of the change, so it was in the right valley.
+        if np.all(inside & found.converged & (found.gaps < 1e-4 * effect)):
+            break
+    if not np.any(found.converged & inside):
+        raise Unsure("the walk along a direction without slope did not converge")
+    return found.points[:0]
+
+
+def _jumps(divergence: Divergence, points: Floats) -> bool:
+    """Whether a move changes some rows clearly and leaves most others exactly as they were."""
+    changes = np.abs(divergence.changes(points))
+    return bool(np.any(((changes == 0).mean(axis=1) > 0.5) & (changes.max(axis=1) > 1e-3)))
+
+
+def _require_resolved(
+    divergence: Divergence,
+    found: Match,
+    free: Flags,
+    same: Flags,
+    tolerance: Floats,
+    effect: Floats,
+) -> None:
+    """An approximate likelihood shows a ridge only if its error is far below the effect sought,
+    and what gap remains shrinks under refinement."""
+    blurred = same & (tolerance > 1e-4)
+    if not blurred.any():
+        return
+    finer = Divergence(divergence.finer, divergence.finer)
+    refined = match(finer, found.points[blurred], free, iterations=3).gaps
+    shrinks = refined.sum() < 0.8 * found.gaps[blurred].sum() + 1e-4
+    if not shrinks or np.median(refined / effect[blurred]) > 0.02:
+        raise Unsure("the likelihood's numerical error could not be pushed below a weak effect")
+
+
+def smallest_fixes(walks: Walks, scale: Floats, most: int = 12) -> list[list[int]]:
+    """Sets of parameters, one for each flat direction, that leave no flat direction once fixed."""
+    basis = np.linalg.qr((walks.tangents / scale).T)[0]
+    threshold = max(1e-8, 10 * walks.accuracy)
+    usable = np.flatnonzero(walks.moving & (np.linalg.norm(basis, axis=1) > threshold)).tolist()
+    rows = basis / np.maximum(np.linalg.norm(basis, axis=1, keepdims=True), 1e-300)
+    sets = islice(combinations(usable, len(walks.pivots)), 5000)
+    good = (list(s) for s in sets if np.linalg.svd(rows[list(s)], compute_uv=False)[-1] > 1e-5)
+    return list(islice(good, most)) or [sorted(walks.pivots)]

@@ -1,0 +1,117 @@
+"""The data sets and likelihoods on which a verdict rests. No option of a study changes them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from estimable.arrays import Floats
+from estimable.diagnosis.divergence import Divergence
+from estimable.likelihood.data import Data
+from estimable.likelihood.grid.base import Grid
+from estimable.likelihood.method import Likelihood, Method
+from estimable.likelihood.methods import Methods
+from estimable.model.simulate import drawn_noise, noise_dimension, true_values
+from estimable.model.structure import STEP, Structure
+from estimable.points.design import design
+from estimable.symbolic.expression import symbol
+
+TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
+EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
+
+
+class Scenario:
+    def __init__(self, structure: Structure, steps: int, longest: int = 0) -> None:
+        """`longest` is the study's largest horizon, for which compiled code is made."""
+        self.structure, self.steps, self.longest = structure, steps, max(longest, steps)
+        self.size = len(structure.parameters)
+
+    @property
+    def room(self) -> int:
+        return self.longest + EXTRA_STEPS
+
+    @cached_property
+    def methods(self) -> Methods:
+        return _engine(self.structure, min(self.steps, 2000))
+
+    def data(self, count: int, steps: int | None = None, spread_counts: bool = False) -> Data:
+        structure, steps = self.structure, steps or self.steps
+        dimension = noise_dimension(structure, steps)
+        # A few rows of a design are mirror images or too alike, so few data sets are plain draws.
+        points = design(dimension, count, "auto" if count >= 256 else "random")
+        if spread_counts:
+            # Equal likelihoods are equal on unlikely data too, and rare counts add directions.
+            draws = [e.draw for e in structure.equations if e.draw and e.draw.distribution.discrete]
+            counts = {symbol(draw.noise, 0) for draw in draws}
+            wide = np.tile([n in counts for n in drawn_noise(structure)], steps * structure.series)
+            points = points.copy()
+            points[::2, dimension - len(wide) :] *= np.where(wide, 1.8, 1)
+        return Data.simulated(structure, points, steps, self.room)
+
+    def count_for(self, method: Method, rows: int, least: int, steps: int | None = None) -> int:
+        """How many data sets give about so many rows."""
+        each = self.structure.series * ((steps or self.steps) if method.stepwise else 1)
+        return max(-(-rows // each), -(-least // self.structure.series))
+
+    def divergence(
+        self,
+        method: Method,
+        finer: Method | None = None,
+        rough: bool = False,
+        steps: int | None = None,
+    ) -> Divergence:
+        if not method.stepwise:
+            rows, least = 2 * self.size + 8 if rough else 4 * self.size + 40, 1
+        elif isinstance(method, Grid):
+            rows, least = (100, 2) if rough else (600, 3)
+        else:
+            rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
+            rows //= 4 if self.structure.continuous and not rough else 1
+        count = self.count_for(method, rows, least, steps)
+        data = self.data(count, steps, spread_counts=self.methods.is_static)
+        tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        likelihood = Likelihood.quickest(method, data, tolerance)
+        refined = Likelihood.quickest(finer or method, data, tolerance / 100)
+        return Divergence(likelihood, refined, self.methods.edges)
+
+    @property
+    def short_steps(self) -> int:
+        """A horizon that shows all that the full one does, but for precision."""
+        structure = self.structure
+        timed = any(STEP in equation.value.symbols for equation in structure.equations)
+        varies = timed or structure.inputs or structure.times
+        return (
+            self.steps if varies else min(self.steps, 30 + 3 * self.size + len(structure.initial))
+        )
+
+    def grid_within(self, error: float) -> tuple[Method, Method] | None:
+        """The coarsest grid whose log density of a step has this RMS error, and the next one."""
+        for grid, finer in pairwise(self.methods.grids()):
+            with np.errstate(invalid="ignore"):
+                if np.mean((self._grid_terms(grid) - self._grid_terms(finer)) ** 2) < error**2:
+                    return grid, finer
+        return None
+
+    @cached_property
+    def _grid_terms(self) -> Callable[[Method], Floats]:
+        steps = min(self.steps, 60)
+        data = self.data(self.count_for(self.methods.grids()[0], 200, 3, steps), steps)
+        theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
+        return cache(lambda grid: Likelihood(grid, data, compiled=False).terms(theta, which))  # type: ignore[return-value]
+
+    def moved(self, values: Floats) -> Scenario:
+        """The same model at other true values."""
+        parameters = {
+            name: replace(parameter, value=float(value))
+            for (name, parameter), value in zip(
+                self.structure.parameters.items(), values, strict=True
+            )
+        }
+        return Scenario(replace(self.structure, parameters=parameters), self.steps, self.longest)
+
+
+@lru_cache(maxsize=32)
+def _engine(structure: Structure, steps: int) -> Methods:
+    return Methods.of(Scenario(structure, steps).data(8))

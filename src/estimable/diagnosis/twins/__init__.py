@@ -1,0 +1,1 @@
+"""Distant values that give the same data."""

@@ -1,0 +1,1 @@
+"""Maxima, intervals and marginal modes. Knows no verdict."""

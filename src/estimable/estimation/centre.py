@@ -1,0 +1,31 @@
+"""The bulk of each posterior, in coordinates where the bounds lie at infinity."""
+
+import numpy as np
+
+from estimable.arrays import Floats, Indices
+from estimable.estimation.posterior import Posterior
+from estimable.estimation.space import Chart
+from estimable.numerics.newton import Climb, Objective, maximise
+
+
+def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objective:
+    """The log posterior density of the chart's coordinates; row i is data set `which[i]`."""
+    space = posterior.space
+
+    def density(u: Floats, rows: Indices) -> Floats:
+        values = chart.outward(u)
+        with np.errstate(all="ignore"):
+            result = posterior(values, which[rows]) + chart.log_volume(u)
+            if space.structure.constraints:
+                result[~space.allows(values)] = -np.inf
+            return np.where(result < np.inf, result, -np.inf)
+
+    return density
+
+
+def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
+    """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
+    start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
+    return maximise(
+        charted_density(posterior, chart, which), start, basis, 0.3, 0.05, iterations=20
+    )

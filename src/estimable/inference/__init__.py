@@ -1,1 +1,0 @@
-"""A model and a batch of data sets give likelihoods, maxima and marginal modes."""

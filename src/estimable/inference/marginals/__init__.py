@@ -1,5 +1,0 @@
-"""Marginal posterior modes by deterministic quadrature over the parameters."""
-
-from estimable.inference.marginals.modes import marginal_modes
-
-__all__ = ["marginal_modes"]

@@ -1,0 +1,1 @@
+"""Every way of computing a likelihood, behind one protocol."""

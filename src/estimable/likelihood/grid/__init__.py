@@ -1,0 +1,1 @@
+"""Filters that sum over fixed values of the hidden states."""

@@ -1,0 +1,1 @@
+"""Models whose hidden states are linear and Gaussian."""

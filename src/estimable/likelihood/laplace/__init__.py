@@ -1,0 +1,1 @@
+"""Integrals around the mode of the hidden states."""

@@ -1,0 +1,190 @@
+"""One time step of a model with every variable inlined, in coordinates that suit inference.
+
+A positive or (0, 1)-valued hidden variable is carried as its log, logit or normal score. There it
+is unbounded, and log-normal and Gaussian copula models turn out to be linear.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from estimable.arrays import Floats
+from estimable.likelihood.data import Data, measured
+from estimable.model.simulate import bind, drawn_noise, true_values
+from estimable.model.structure import Equation
+from estimable.symbolic.evaluate import evaluate
+from estimable.symbolic.expression import Expr, apply, substitute, symbol, where
+from estimable.symbolic.invert import expand_logs, log_of, split_exp
+
+
+@dataclass(frozen=True)
+class Carry:
+    """A value handed from one step to the next."""
+
+    symbol: Expr
+    start: Expr
+    next: Expr
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """A hidden variable: `linked(link, working)` is its value as written."""
+
+    name: str
+    working: Expr
+    link: str | None
+
+
+@dataclass(frozen=True)
+class Term:
+    """An equation, inlined. A hidden draw has an unknown of its own, its working value."""
+
+    equation: Equation
+    value: Expr
+    arguments: tuple[Expr, ...] = ()
+    control: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    carries: list[Carry]
+    hidden: list[Hidden]  # internal variables included
+    observations: list[Term]
+    draws: list[Term]  # hidden, and observed ones that others need where they are missing
+    noises: list[Expr]
+    start_noises: list[Expr]
+    guess: dict[Expr, Expr]  # each unknown, in terms of the data's hidden paths
+    data: Data
+
+    @property
+    def disturbances(self) -> list[Expr]:
+        """What an observation can be solved for: noises, and hidden draws such as t errors."""
+        observed = self.data.structure.observed
+        hidden = [t.control for t in self.draws if t.control and t.equation.name not in observed]
+        return [*self.noises, *hidden]
+
+    def at_truth(self, node: Expr, changes: Mapping[Expr, Any] | None = None) -> Floats:
+        """An expression along the simulated paths, shaped (steps, lanes)."""
+        structure = self.data.structure
+        values = bind(structure, true_values(structure)) | self.data.paths
+        values |= {unknown: self.data.column(guess) for unknown, guess in self.guess.items()}
+        result = evaluate([node], {**values, **(changes or {})})[0]
+        return result + np.zeros((self.data.steps, self.data.count * structure.series))
+
+
+def linked(link: str | None, working: Expr) -> Expr:
+    return apply(link, working) if link else working
+
+
+def unlinked(link: str | None, value: Expr) -> Expr:
+    if link == "exp":
+        return log_of(value)
+    return apply({"Phi": "Phi_inv", "logistic": "logit"}[link], value) if link else value
+
+
+def unknown(name: str, role: object = 0) -> Expr:
+    """Solvers' own symbols, apart from the data's symbols of the same name."""
+    return symbol(name, ("unknown", role))
+
+
+def reached(roots: Iterable[Expr], carries: Iterable[Carry]) -> frozenset[Expr]:
+    """The symbols on which these expressions depend, now or through earlier steps."""
+    symbols = frozenset().union(*(root.symbols for root in roots))
+    waiting = list(carries)
+    while found := [carry for carry in waiting if carry.symbol in symbols]:
+        symbols = symbols.union(*(carry.next.symbols | carry.start.symbols for carry in found))
+        waiting = [carry for carry in waiting if carry not in found]
+    return symbols
+
+
+def split_carries(carries: list[Carry], random: Iterable[Expr]) -> tuple[list[Carry], list[Carry]]:
+    """Those that the data and parameters determine, and those that these unknowns reach."""
+    sources = frozenset(random)
+    latent = [carry for carry in carries if reached([carry.symbol], carries) & sources]
+    return [carry for carry in carries if carry not in latent], latent
+
+
+def inline(data: Data) -> Step:
+    structure = data.structure
+    links = _links(data)
+    noises = {noise: unknown(*noise.value) for noise in drawn_noise(structure)}
+    starts = {noise: unknown(*noise.value) for noise in structure.initial_noise}
+    guess = {new: old for old, new in (noises | starts).items()}
+    written = noises | starts
+    working = {lag: unknown(*lag.value) for lag in structure.initial}
+    for lag, carry in working.items():
+        written[lag] = linked(links.get(lag.value[0]), carry)
+        guess[carry] = unlinked(links.get(lag.value[0]), lag)
+
+    def rewrite(node: Expr) -> Expr:
+        return expand_logs(substitute([node], written)[0])
+
+    used = frozenset().union(*(equation.value.symbols for equation in structure.equations))
+    used |= {symbol(lag.value[0], 0) for lag in structure.initial}
+    hidden, observations, draws = [], [], []
+    for equation in structure.equations:
+        name, now, draw = equation.name, symbol(equation.name, 0), equation.draw
+        term = Term(equation, rewrite(equation.value))
+        link = links.get(name)
+        if draw:
+            noises.pop(symbol(draw.noise, 0))
+            control = unknown(name, "drawn")
+            value = linked(draw.distribution.link, control)
+            term = Term(equation, value, tuple(map(rewrite, draw.arguments)), control)
+            if name not in structure.observed or (name in data.gaps and now in used):
+                guess[control] = unlinked(draw.distribution.link, now)
+                draws.append(term)
+        if name in structure.observed:
+            observations.append(term)
+            written[now] = where(measured(name), now, term.value) if name in data.gaps else now
+            working[now] = written[now]
+        else:
+            working[now] = unlinked(link, term.value)
+            written[now] = linked(link, working[now])
+            hidden.append(Hidden(name, working[now], link))
+    carries = [
+        Carry(
+            working[lag],
+            unlinked(links.get(lag.value[0]), rewrite(start)),
+            working[symbol(lag.value[0], lag.value[1] - 1)],
+        )
+        for lag, start in structure.initial.items()
+    ]
+    return Step(
+        carries, hidden, observations, draws, [*noises.values()], [*starts.values()], guess, data
+    )
+
+
+def _links(data: Data) -> dict[str, str]:
+    """The link of each random hidden variable whose paths, starts included, stay in its range."""
+    structure = data.structure
+    random = {*structure.noise, *(noise.value[0] for noise in structure.initial_noise)}
+
+    def is_random(node: Expr) -> bool:
+        return any(leaf.value[0] in random and leaf.value[1] is not None for leaf in node.symbols)
+
+    starts = {lag.value[0]: start for lag, start in structure.initial.items()}
+    hidden = [eq for eq in structure.equations if eq.name not in structure.observed]
+    random |= {name for name, start in starts.items() if is_random(start)}
+    for _ in hidden:
+        random |= {equation.name for equation in hidden if is_random(equation.value)}
+    links: dict[str, str] = {}
+    for equation in hidden:
+        value = equation.value
+        if value is symbol(equation.name, 1):  # a random effect keeps the form of its start
+            value = starts[equation.name]
+        if equation.draw:
+            link = equation.draw.distribution.link
+        elif value.op in ("Phi", "logistic"):
+            link = value.op
+        else:
+            link = "exp" if is_random(split_exp(value)[1]) else None
+        lags = [lag for lag in structure.initial if lag.value[0] == equation.name]
+        values = [symbol(equation.name, 0), *lags]
+        if link and equation.name in random:
+            finite = [np.isfinite(data.column(unlinked(link, v))).mean() > 0.999 for v in values]
+            if all(finite):
+                links[equation.name] = link
+    return links

@@ -1,1 +1,0 @@
-"""From functions written with jax.numpy to expressions."""

@@ -1,0 +1,1 @@
+"""ODE solves, matrix functions, roots and Newton's method. Knows no model."""

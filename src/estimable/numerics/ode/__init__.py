@@ -1,0 +1,1 @@
+"""Solving ODEs, with their sensitivities."""

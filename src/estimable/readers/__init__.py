@@ -1,0 +1,1 @@
+"""From model files, Python functions and tables to a model."""

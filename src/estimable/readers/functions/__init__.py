@@ -1,0 +1,1 @@
+"""From functions written with jax.numpy to a model."""

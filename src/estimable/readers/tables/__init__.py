@@ -1,0 +1,1 @@
+"""Tables of inputs and observations, as people save them."""

@@ -1,0 +1,91 @@
+"""What the terminal and the page say of a fit."""
+
+from collections.abc import Iterator
+
+from estimable.report.blocks import Answer, Block, Heading, Paragraph, Table
+from estimable.report.reading import quantities
+from estimable.report.text import tables
+from estimable.report.text.advice import repairs
+from estimable.report.text.answer import answer
+from estimable.report.text.methods import decision
+from estimable.report.text.precision import weak_advice
+from estimable.report.words import MISSING, listing, number, to_precision
+from estimable.results.fit import Estimate, Fit
+
+
+def overview(result: Fit) -> list[Block]:
+    failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
+    return [
+        *([] if result.converged else [failed]),
+        *([answer(result.diagnosis, "at the fitted values")] if _is_judged(result) else []),
+        _estimates(result),
+        Heading("What to do"),
+        *_advice(result),
+    ]
+
+
+def _is_judged(result: Fit) -> bool:
+    return result.converged or result.verdict != "inconclusive"
+
+
+def _estimates(result: Fit) -> Table:
+    verdicts, rows = quantities(result.diagnosis), []
+    for name, each in result.estimates.items():
+        estimate = to_precision(each.estimate, each.sd)
+        rows.append(
+            [
+                tables.label(result.diagnosis, name) if name in verdicts else name,
+                f"({estimate})" if each.observable is False else estimate,
+                "on bound" if each.on_bound else number(each.sd),
+                _interval(each),
+                tables.status(verdicts[name]) if name in verdicts else "yes",
+            ]
+        )
+    cells = [cell for panel in result.data.values() for row in panel for cell in row]
+    missing = cells.count(None)
+    caption = f"{len(cells) - missing} observation{'s' * (len(cells) - missing != 1)}"
+    caption += f" in {len(result.series)} series" * (len(result.series) > 1)
+    caption += f" ({missing} missing)" * (missing > 0)
+    if result.log_likelihood is not None:
+        caption += f", log likelihood {result.log_likelihood:.2f}"
+    lost = any(each.observable is False for each in verdicts.values())
+    note = "An estimate in brackets is one of many that fit equally well." * lost
+    header = ["parameter", "estimate", "sd", "95% interval", "observable"]
+    return Table(caption, header, rows, note=note).without_empty_columns()
+
+
+def _interval(each: Estimate) -> str:
+    lower, upper = (to_precision(end, each.sd, 2) for end in (each.lower, each.upper))
+    if each.lower is None and each.upper is None:
+        return "any value" if each.interval == "profile" else MISSING
+    if each.lower is None or each.upper is None:
+        return f"below {upper}" if each.lower is None else f"above {lower}"
+    return f"{lower} to {upper}"
+
+
+def _advice(result: Fit) -> Iterator[Paragraph]:
+    findings = repairs(result.diagnosis) if _is_judged(result) else []
+    findings += [*map(Paragraph, result.notes), *weak_advice(result.diagnosis)]
+    yield from findings or [Paragraph("Nothing needs repair.")]
+    yield Paragraph("All this assumes that the model is right: compare its fit with the data.")
+
+
+def method(result: Fit) -> Iterator[str]:
+    yield (
+        "The parameters were estimated by maximising the likelihood, times any stated priors, "
+        f"with any hidden states integrated out. Method: {result.likelihood}. Of {result.starts} "
+        f"searches, {result.agreeing_starts} reached this maximum. Standard deviations come from "
+        "the curvature there."
+    )
+    if any(each.interval == "profile" for each in result.estimates.values()):
+        yield "Intervals hold the values whose profile lies within 1.92 of the maximum."
+    if names := [name for name, each in result.estimates.items() if each.interval == "curvature"]:
+        yield (
+            f"The intervals of {listing(names)} come from the curvature, on the log or logit "
+            "scale for a bounded parameter."
+        )
+    yield (
+        "Observability was assessed at the fitted values, on data sets simulated with the table's "
+        "own inputs and gaps, after the design data papers of Hanebeck and Czado."
+    )
+    yield from decision(result.diagnosis)

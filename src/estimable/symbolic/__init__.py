@@ -1,0 +1,1 @@
+"""Scalar expressions: building, differentiating, inverting, printing and evaluating them."""
