@@ -301,3 +301,16 @@ def test_the_command_prints_strict_json(nile, capsys):
     assert printed["parameters"]["var_obs"]["sd"] == pytest.approx(
         nile.parameters["var_obs"].sd, 1e-3
     )
+
+
+def test_evaluating_gives_the_likelihood_and_states_at_the_models_own_values():
+    model = estimable.load(NILE)
+    report = estimable.fit(model, FLOWS, evaluate=True)
+    values = {name: each.estimate for name, each in report.parameters.items()}
+    assert values == {name: each.value for name, each in model.structure.parameters.items()}
+    oracle = LocalLevel(np.array(report.result.data["flow"][0])).at(**values)
+    assert report.log_likelihood == pytest.approx(oracle.loglike())
+    level = report.result.states["level"].estimate[0]
+    assert level == pytest.approx(oracle.smooth().smoothed_state[0])
+    assert report.result.aic == pytest.approx(6 - 2 * oracle.loglike())
+    assert report.result.bic == pytest.approx(3 * np.log(100) - 2 * oracle.loglike())

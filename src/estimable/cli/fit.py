@@ -16,6 +16,11 @@ def add_to(commands: shared.Commands) -> None:
     parser.add_argument(
         "--series", metavar="COLUMN", help="the column that labels each series (default: series)"
     )
+    parser.add_argument(
+        "--evaluate",
+        action="store_true",
+        help="no search: the log likelihood and the states at the model's own values",
+    )
     shared.add_output(parser)
     parser.set_defaults(run=run)
 
@@ -26,7 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     from estimable.cli.console import show_findings
     from estimable.study.fit import fit
 
-    report = interruptible(fit, model, arguments.data, series=arguments.series)
+    report = interruptible(
+        fit, model, arguments.data, series=arguments.series, evaluate=arguments.evaluate
+    )
     show_findings(report, arguments.json)
     if arguments.out is not None:
         report.save(arguments.out)

@@ -37,7 +37,11 @@ class Fit(Record):
     versions: dict[str, str]
     seconds: dict[str, float]
     log_likelihood: Figure
+    # Both count the parameters that the data can tell apart: a ridge takes one away.
+    aic: Figure = None
+    bic: Figure = None  # its sample size is the number of values that are not missing
     likelihood: str  # how it was computed
+    evaluated: bool = False  # True where the values are the model's own, and not estimates
     converged: bool
     verdict: Verdict
     parameters: dict[str, Estimate]

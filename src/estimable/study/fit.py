@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ from estimable.readers.tables.observations import Observations, read_observation
 from estimable.report.fit import FitReport
 from estimable.report.words import listing, number
 from estimable.results import outcomes
-from estimable.results.check import Horizon
-from estimable.results.fit import Estimate, Fit, SmoothedState
+from estimable.results.check import Horizon, Quantity
+from estimable.results.fit import Estimate, Fit, Panel, SmoothedState
 from estimable.study.real_data import search
 from estimable.study.real_data.search import ONLY, Problem
 from estimable.study.real_data.smoothing import fitted_values, smoothed_states
@@ -33,7 +34,7 @@ from estimable.symbolic.expression import Expr
 _RIVAL = Z_95**2 / 2  # a second maximum less far below the first is as plausible
 
 
-def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
+def fit(model: Model, data: Any, *, series: str | None = None, evaluate: bool = False) -> FitReport:
     """Fit the model by maximum likelihood (times any priors). Its values are only a first guess.
 
     Args:
@@ -41,57 +42,54 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
             step, and a column for each observed variable. Empty cells and NaN are missing. A
             column with the name of an input replaces that input.
         series: The column that says which series each row belongs to. By default "series".
+        evaluate: Search for nothing, and give the log likelihood and the states at the model's
+            own values.
     """
     started = time.perf_counter()
     require_model(model)
     observations = read_observations(model, data, series)
-    first_guess = true_values(model.structure)
-    problem, maxima, heights = _maximum(observations, first_guess)
-    seconds = {"search": time.perf_counter() - started}
+    scenario = Scenario(observations.structure, observations.steps)
+    problem = search.first_problem(scenario, observations.values)
+    require_support(observations, problem.guess())
+    solution = (_evaluated if evaluate else _estimated)(observations, problem)
+    problem, theta, horizon = solution.problem, solution.theta, solution.horizon
+    likelihood = problem.posterior().likelihood
+    log_likelihood = likelihood(theta[None], ONLY)[0]
+    states = smoothed_states(problem.scenario.methods, likelihood, theta)
+    fitted = fitted_values(likelihood, theta, states)
 
-    diagnosis = diagnose(problem.scenario.structure, observations.steps)
-    if diagnosis.setup and diagnosis.setup.fixed:
-        problem = problem.using(fixed=diagnosis.setup.fixed, root=diagnosis.setup.root)
-        maxima = search.polish(problem)
-        problem = search.rescaled(problem, maxima, first_guess)
-    horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
-    seconds["verdict"] = time.perf_counter() - started - seconds["search"]
-
-    combinations = _combinations(model.structure, horizon)
-    estimates = _estimates(problem.deriving(combinations), maxima, horizon)
-    posterior = problem.posterior()
-    theta = posterior.space.complete(maxima.values[0])
-    states = smoothed_states(problem.scenario.methods, posterior.likelihood, theta)
-    fitted = fitted_values(posterior.likelihood, theta, states)
-    seconds["intervals"] = time.perf_counter() - started - sum(seconds.values())
-
-    def panel(values: Floats) -> Any:
+    def panel(values: Floats) -> Panel:
         return [
             own[rows >= 0].tolist() for own, rows in zip(values, observations.rows, strict=True)
         ]
 
     columns = zip(model.structure.observed, np.moveaxis(observations.values, -1, 0), strict=True)
+    unknowns = len(theta) - len(problem.setup.fixed)
+    named = horizon.parameters | horizon.derived
     result = Fit(
         model=observations.model.to_dict(),
         versions=versions(),
-        seconds=seconds,
-        log_likelihood=posterior.likelihood(theta[None], ONLY)[0],
+        seconds={"total": time.perf_counter() - started},
+        log_likelihood=log_likelihood,
+        aic=2 * unknowns - 2 * log_likelihood,
+        bic=np.log(np.isfinite(observations.values).sum()) * unknowns - 2 * log_likelihood,
         likelihood=problem.setup.method,
-        converged=bool(maxima.found[0]),
+        evaluated=evaluate,
+        converged=solution.converged,
         verdict=horizon.verdict,
-        parameters={name: estimates[name] for name in horizon.parameters},
-        derived={name: estimates[name] for name in horizon.derived},
-        combinations={formula: estimates[formula] for formula in combinations},
-        notes=list(_notes(problem, maxima, horizon, heights)),
-        starts=len(heights),
-        agreeing_starts=int((np.abs(heights - heights[0]) <= search.SAME_HEIGHT).sum()),
+        parameters={name: solution.estimates[name] for name in horizon.parameters},
+        derived={name: solution.estimates[name] for name in horizon.derived},
+        combinations={name: e for name, e in solution.estimates.items() if name not in named},
+        notes=solution.notes,
+        starts=solution.starts,
+        agreeing_starts=solution.agreeing_starts,
         T=observations.steps,
         series=observations.labels,
         data={name: panel(values) for name, values in columns},
         fitted={name: panel(values) for name, values in fitted.items()},
         states={
             name: SmoothedState(
-                observable=horizon.states[name].observable,
+                observable=horizon.states[name].observable if name in horizon.states else None,
                 **{field: panel(values) for field, values in fields.items()},
             )
             for name, fields in states.items()
@@ -101,11 +99,69 @@ def fit(model: Model, data: Any, *, series: str | None = None) -> FitReport:
     return FitReport(result)
 
 
-def _maximum(observations: Observations, first_guess: Floats) -> tuple[Problem, Maxima, Floats]:
+@dataclass(frozen=True)
+class _Solution:
+    """The values at which the data are described, and what is known of them."""
+
+    problem: Problem
+    theta: Floats
+    horizon: Horizon
+    estimates: dict[str, Estimate]
+    notes: list[str]
+    converged: bool = True
+    starts: int = 0
+    agreeing_starts: int = 0
+
+
+def _evaluated(observations: Observations, problem: Problem) -> _Solution:
+    structure = problem.scenario.structure
+    space = Space(structure)
+    problem = search.refined(problem.using(root=0 * problem.setup.root), 1e-6)
+    likelihood = problem.posterior().likelihood
+    if not np.isfinite(likelihood(space.truth[None], ONLY)[0]):
+        raise first_impossible(observations, likelihood, problem.guess())
+    names = [*structure.parameters, *structure.derived]
+    values = dict(zip(names, intervals.quantities(space, space.truth), strict=True))
+    horizon = Horizon(
+        T=observations.steps,
+        K=0,
+        verdict="inconclusive",
+        reason="The model was only evaluated, so no verdict was sought.",
+        rank=None,
+        likelihood=problem.setup.method,
+        parameters={n: Quantity(truth=values[n], observable=None) for n in structure.parameters},
+        derived={n: Quantity(truth=values[n], observable=None) for n in structure.derived},
+    )
+    estimates = {name: Estimate(estimate=value, observable=None) for name, value in values.items()}
+    return _Solution(problem, space.truth, horizon, estimates, list(_accuracy(problem)))
+
+
+def _estimated(observations: Observations, problem: Problem) -> _Solution:
+    first_guess = true_values(problem.scenario.structure)
+    problem, maxima, heights = _maximum(observations, problem, first_guess)
+    diagnosis = diagnose(problem.scenario.structure, observations.steps)
+    if diagnosis.setup and diagnosis.setup.fixed:
+        problem = problem.using(fixed=diagnosis.setup.fixed, root=diagnosis.setup.root)
+        maxima = search.polish(problem)
+        problem = search.rescaled(problem, maxima, first_guess)
+    horizon = diagnosis.horizon if maxima.found[0] else _unsettled(diagnosis.horizon)
+    combinations = _combinations(problem.scenario.structure, horizon)
+    return _Solution(
+        problem,
+        problem.posterior().space.complete(maxima.values[0]),
+        horizon,
+        _estimates(problem.deriving(combinations), maxima, horizon),
+        list(_notes(problem, maxima, horizon, heights)),
+        converged=bool(maxima.found[0]),
+        starts=len(heights),
+        agreeing_starts=int((np.abs(heights - heights[0]) <= search.SAME_HEIGHT).sum()),
+    )
+
+
+def _maximum(
+    observations: Observations, problem: Problem, first_guess: Floats
+) -> tuple[Problem, Maxima, Floats]:
     """The problem centred on the best maximum, that maximum, and the height of each start's."""
-    scenario = Scenario(observations.structure, observations.steps)
-    problem = search.first_problem(scenario, observations.values)
-    require_support(observations, problem.guess())
     if not (ends := search.search(problem)):
         raise first_impossible(observations, problem.posterior().likelihood, problem.guess())
     problem = search.rescaled(problem, ends, first_guess)
@@ -198,10 +254,14 @@ def _notes(problem: Problem, maxima: Maxima, horizon: Horizon, heights: Floats) 
             f"Another start ended at other values, only {number(rivals.min(), 2)} lower in log "
             "likelihood. The intervals may leave those out."
         )
+    yield from _accuracy(problem)
+    if structure.log_prior is not None:
+        yield "The estimates, sds and intervals include the model's priors; the verdict does not."
+
+
+def _accuracy(problem: Problem) -> Iterator[str]:
     if problem.setup.error > ACCURATE:
         yield (
             f"The likelihood is an approximation ({problem.setup.method}), which on these data "
             f"is good to about {number(problem.setup.error, 1)} in its log."
         )
-    if structure.log_prior is not None:
-        yield "The estimates, sds and intervals include the model's priors; the verdict does not."

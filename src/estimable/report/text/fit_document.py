@@ -14,6 +14,9 @@ from estimable.results.fit import Estimate, Fit
 
 
 def overview(result: Fit) -> list[Block]:
+    if result.evaluated:
+        unfitted = Paragraph("These are the model's own values: nothing was estimated or judged.")
+        return [_estimates(result), unfitted, *map(Paragraph, result.notes)]
     failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
     return [
         *([] if result.converged else [failed]),
@@ -48,6 +51,10 @@ def _estimates(result: Fit) -> Table:
     caption += f" ({missing} missing)" * (missing > 0)
     if result.log_likelihood is not None:
         caption += f", log likelihood {result.log_likelihood:.2f}"
+    if result.aic is not None and result.bic is not None:
+        caption += f", AIC {result.aic:.1f}, BIC {result.bic:.1f}"
+    if result.evaluated:
+        return Table(caption, ["parameter", "value"], [row[:2] for row in rows])
     lost = any(each.observable is False for each in verdicts.values())
     note = "An estimate in brackets is one of many that fit equally well." * lost
     header = ["parameter", "estimate", "sd", "95% interval", "observable"]
@@ -71,6 +78,9 @@ def _advice(result: Fit) -> Iterator[Paragraph]:
 
 
 def method(result: Fit) -> Iterator[str]:
+    if result.evaluated:
+        yield f"The likelihood was computed at the model's values. Method: {result.likelihood}."
+        return
     yield (
         "The parameters were estimated by maximising the likelihood, times any stated priors, "
         f"with any hidden states integrated out. Method: {result.likelihood}. Of {result.starts} "

@@ -192,7 +192,7 @@ def rescaled(problem: Problem, maxima: Maxima, interior: Floats) -> Problem:
     return moved.using(root=_square(np.hstack([maxima.root[0], np.diag(floor)])))
 
 
-def refined(problem: Problem) -> Problem:
+def refined(problem: Problem, error: float = 2e-3) -> Problem:
     """With the cheapest likelihood whose error on these data hardly moves an estimate."""
     methods, posterior = problem.scenario.methods, problem.posterior()
     if methods.is_exact:
@@ -207,7 +207,7 @@ def refined(problem: Problem) -> Problem:
 
     errors: dict[str, float] = {}
     for ladder, wanted in [
-        (methods.grids()[1:5], 2e-3),
+        (methods.grids()[1:], error),
         ([methods.main, *methods.samplers()], ACCURATE),
     ]:
         for method, (coarse, fine) in zip(ladder, pairwise(map(heights, ladder)), strict=False):
