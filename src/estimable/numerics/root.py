@@ -10,6 +10,7 @@ from estimable.symbolic.backend import Backend
 from estimable.symbolic.derivative import derivative
 from estimable.symbolic.evaluate import Program
 from estimable.symbolic.expression import Expr, component, substitute, symbol, walk
+from estimable.symbolic.tangents import value_of
 
 _REACH = 40.0
 _HALVINGS = 38
@@ -42,6 +43,7 @@ class _Bisection:
 
     def evaluate(self, backend: Backend, args: Sequence[Any], keys: Sequence[None]) -> list[Any]:
         xp, program = backend.xp, Program([self.residual])
+        args = [value_of(arg) for arg in args]
         shape = np.broadcast_shapes(*(np.shape(arg) for arg in args))
 
         def residual(x: Any) -> Any:

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.special
 
+# A value of whichever back end is running: a NumPy array, a `Dual` or a JAX tracer.
+type Array = Any
+
 
 @dataclass(frozen=True)
 class Backend:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from estimable.symbolic.backend import NUMPY, Backend
+from estimable.symbolic.backend import NUMPY, Array, Backend
 from estimable.symbolic.expression import Expr, walk
 from estimable.symbolic.operations import OPERATIONS
+from estimable.symbolic.tangents import apply, directions_of
 
 
 class Program:
@@ -30,9 +31,10 @@ class Program:
         for arg in last_use.keys() - set(self.roots):
             self._frees[last_use[arg]].append(arg)
 
-    def __call__(self, values: Mapping[Expr, Any], backend: Backend = NUMPY) -> list[Any]:
+    def __call__(self, values: Mapping[Expr, Array], backend: Backend = NUMPY) -> list[Array]:
         """Arrays broadcast against each other. A value outside a function's domain gives NaN."""
         known: dict[Expr, Any] = {**self._numbers, **values}
+        has_tangents = directions_of(list(values.values()))
         with np.errstate(all="ignore"):
             for node in self._steps:
                 args = [known[arg] for arg in node.args]
@@ -42,6 +44,8 @@ class Program:
                     known[node] = dict(zip(keys, outputs, strict=True))
                 elif node.op == "component":
                     known[node] = args[0][node.value]
+                elif has_tangents:
+                    known[node] = apply(node.op, *args)
                 else:
                     known[node] = OPERATIONS[node.op].evaluate(backend, *args)
                 for arg in self._frees[node]:
@@ -50,6 +54,6 @@ class Program:
 
 
 def evaluate(
-    roots: Iterable[Expr], values: Mapping[Expr, Any], backend: Backend = NUMPY
-) -> list[Any]:
+    roots: Iterable[Expr], values: Mapping[Expr, Array], backend: Backend = NUMPY
+) -> list[Array]:
     return Program(roots)(values, backend)

@@ -63,7 +63,7 @@ def _log_ndtr(backend: Backend, x: Any) -> Any:
     """JAX's own loses the upper tail's digits, and jumps by 4e-9 where it turns to a series."""
     xp = backend.xp
     x = xp.asarray(x)
-    tail = 0.5 * backend.special.erfc(xp.abs(x) / math.sqrt(2))
+    tail = 0.5 * backend.special.erfc(xp.where(x > 0, x, -x) / math.sqrt(2))
     series = 1.0
     for odd in (11, 9, 7, 5, 3, 1):
         series = 1 - odd * series / (x * x)
@@ -74,7 +74,8 @@ def _log_ndtr(backend: Backend, x: Any) -> Any:
 
 def _log_logistic(backend: Backend, x: Any) -> Any:
     xp = backend.xp
-    return xp.minimum(x, 0.0) - xp.log1p(xp.exp(-xp.abs(x)))
+    # Not abs(x), whose slope at 0 belongs to neither branch.
+    return xp.where(x > 0, 0.0, x) - xp.log1p(xp.exp(xp.where(x > 0, -x, x)))
 
 
 OPERATIONS: dict[str, Operation] = {
@@ -138,7 +139,7 @@ OPERATIONS: dict[str, Operation] = {
     # Hurwitz's zeta function, of a fixed order: the higher derivatives of log_gamma.
     "zeta": Operation(_special("zeta"), lambda f, y, n, x: [math.nan, -n * f("zeta", n + 1, x)]),
     "floor": _unary(_elementary("floor"), lambda f, y, x: 0),
-    "Phi_inv_exp": Operation(_special("ndtri_exp")),
+    "Phi_inv_exp": _unary(_special("ndtri_exp"), lambda f, y, x: f("exp", x - _log_phi(y))),
     "gamma_quantile": _numpy_only(quantiles.gamma_quantile),
     "beta_score": _numpy_only(quantiles.beta_score),
     "student_quantile": _numpy_only(quantiles.student_quantile),
