@@ -155,8 +155,10 @@ def test_the_quoted_mistake(clone, capsys):
 def test_the_readme_installs_for_the_run_that_it_quotes_and_the_tests_that_ci_runs():
     job, tests = (b.text.strip().split(" && .venv/bin/") for b in blocks("sh", PAGES[:1]))
     assert blocks("console", PAGES[:1])[0].text.startswith(f"$ {job[-1]}")
-    assert tests[1:] == ['pip install ".[test]"', "pytest"]
-    assert all(part in read(ROOT / ".ci/run") for part in ('".[test]"', '/bin/pytest"\n'))
+    assert tests[1:] == ['pip install ".[test]"', "pytest -n auto"]
+    assert all(part in read(ROOT / ".ci/run") for part in ('".[test]"', '/bin/pytest" -n auto\n'))
+    python = f"python{read(ROOT / '.python-version').strip()} -m venv"
+    assert job[0].startswith(python) and tests[0] == job[0] and python in read(ROOT / ".ci/run")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
