@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,20 @@ def test_imports_run_one_way_and_use_nothing_private():
             assert parts[0] != "pickle", path
             if parts[0] == "estimable":
                 assert LAYERS.index(parts[1]) <= layer, f"{path} imports {name}"
+
+
+def test_no_modules_import_each_other_not_even_for_types_or_inside_functions():
+    paths = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path
+        for path in SOURCE.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    needs = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imported(path)}
+        for module, path in paths.items()
+    }
+    order = list(TopologicalSorter(needs).static_order())  # a CycleError names any circle
+    assert order.index("estimable.report.figures.paths") < order.index("estimable.report.fit")
 
 
 @pytest.mark.parametrize(

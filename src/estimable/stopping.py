@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 _current = threading.local()
 
 

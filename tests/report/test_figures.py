@@ -124,6 +124,13 @@ def test_names_are_never_read_as_mathematics():
     assert all(picture.png.startswith(b"\x89PNG") for picture in pictures)
 
 
+def test_saved_figures_do_not_depend_on_the_users_settings():
+    usual = next(gallery(records.build()))
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black", "font.size": 30}):
+        assert next(gallery(records.build())) == usual
+        assert matplotlib.rcParams["text.usetex"]
+
+
 def test_an_error_that_barely_falls_looks_level(ax):
     before, after = ({"a": Quantity(truth=1, observable=True, crlb_sd=s)} for s in (0.251, 0.25))
     report = records.changed(records.build(estimators=(), parameters=before), parameters=after)

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from estimable.errors import SettingsError
 
-Result = TypeVar("Result")
 _CACHE_FAULT = "Error (reading|writing) persistent compilation cache"
 
 

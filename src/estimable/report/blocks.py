@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from estimable.report.words import MISSING
 
@@ -70,6 +70,12 @@ class Equations:
 @dataclass(frozen=True)
 class References:
     entries: Sequence[str]
+
+
+class Printer(Protocol):
+    """IPython's, which shows a report as plain text."""
+
+    def text(self, text: str, /) -> None: ...
 
 
 Block = Answer | Heading | Paragraph | Table

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from estimable.errors import Place, ReportError
 from estimable.report.reading import ascending, title
@@ -55,7 +54,7 @@ class _Piece:
 
     variable: str
     at: tuple[int, ...]
-    values: NDArray[Any]
+    values: np.ndarray
 
     @property
     def dimensions(self) -> tuple[str, ...]:
@@ -72,7 +71,7 @@ def _region(at: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int | slice, .
 
 def _layout(
     result: Check, arrays: Mapping[int, Arrays]
-) -> tuple[list[_Piece], dict[str, NDArray[Any]]]:
+) -> tuple[list[_Piece], dict[str, np.ndarray]]:
     """The pieces, and the labels of each dimension."""
     horizons = ascending(result)
     estimators = list(dict.fromkeys(name for a in arrays.values() for name in a.estimates))
@@ -118,7 +117,7 @@ def _pieces(
                 yield _Piece(variable, (index, estimators.index(name)), np.asarray(values))
 
 
-def _attributes(result: Check) -> dict[str, Any]:
+def _attributes(result: Check) -> dict[str, str | int]:
     return {"title": title(result), "format": result.format}
 
 
@@ -126,7 +125,7 @@ def to_dataset(result: Check, arrays: Mapping[int, Arrays]) -> xarray.Dataset:
     import xarray
 
     pieces, labels = _layout(result, arrays)
-    variables: dict[str, tuple[tuple[str, ...], NDArray[Any]]] = {}
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
     for piece in pieces:
         if not piece.values.size:  # the states of a model that has none
             continue
@@ -171,7 +170,7 @@ def write_netcdf(result: Check, arrays: Mapping[int, Arrays], path: Path, mark: 
     path.write_bytes(content.getbuffer())
 
 
-def _chunks(dimensions: tuple[str, ...], labels: dict[str, NDArray[Any]]) -> tuple[int, ...]:
+def _chunks(dimensions: tuple[str, ...], labels: dict[str, np.ndarray]) -> tuple[int, ...]:
     most = {"T": 1, "estimator": 1, "step": _CHUNK_STEPS, "dataset": 1}
     sizes = {name: len(labels[name][: most.get(name)]) for name in dimensions}
     if "dataset" in sizes:

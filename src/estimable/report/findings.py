@@ -3,10 +3,10 @@
 import io
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from estimable.report import storage
-from estimable.report.blocks import Block, Heading, PageBlock, Paragraph, Picture
+from estimable.report.blocks import Block, Heading, PageBlock, Paragraph, Picture, Printer
 from estimable.report.reading import title
 from estimable.report.saving import Directory, earlier_figures, staged
 from estimable.report.text.description import describe
@@ -18,8 +18,6 @@ from estimable.results.sweep import Sweep
 if TYPE_CHECKING:
     import xarray
     from rich.text import Text
-
-R = TypeVar("R", Plan, Sweep, Fit)
 
 
 class Findings[R: (Plan, Sweep, Fit)](ABC):
@@ -41,7 +39,7 @@ class Findings[R: (Plan, Sweep, Fit)](ABC):
     @abstractmethod
     def _method(self) -> str: ...
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> storage.Json:
         """The strict JSON of `--json` and report.json."""
         return storage.to_json(self.result)
 
@@ -84,7 +82,7 @@ class Findings[R: (Plan, Sweep, Fit)](ABC):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {title(self.result)!r}>"
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: Printer, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:

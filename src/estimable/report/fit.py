@@ -1,9 +1,11 @@
 """What `fit` returns."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from estimable.arrays import Floats
 from estimable.report.blocks import Block, Picture
 from estimable.report.findings import Findings
 from estimable.report.reading import title
@@ -52,15 +54,15 @@ class FitReport(Findings[Fit]):
         import xarray
 
         result = self.result
-        coordinates: dict[str, Any] = {
+        coordinates: dict[str, Sequence[str | int]] = {
             "parameter": list(result.parameters),
             "series": result.series or [0],
-            "step": np.arange(1, result.T + 1),
+            "step": range(1, result.T + 1),
             "observed": list(result.data),
             **({"state": list(result.states)} if result.states else {}),
         }
 
-        def stacked(dimension: str, panels: list[Panel]) -> tuple[tuple[str, ...], Any]:
+        def stacked(dimension: str, panels: list[Panel]) -> tuple[tuple[str, ...], Floats]:
             values = np.full((len(coordinates["series"]), result.T, len(panels)), np.nan)
             for column, panel in enumerate(panels):
                 for series, row in enumerate(panel):

@@ -1,7 +1,11 @@
 """Look-ups in a result that the text, the tables and the figures share."""
 
-from estimable.report.words import plain
-from estimable.results.check import Check, Estimator, Horizon, Quantity, Statistics
+from collections.abc import Mapping
+from typing import Protocol
+
+from estimable.errors import SettingsError
+from estimable.report.words import listing, plain
+from estimable.results.check import Arrays, Check, Estimator, Horizon, Quantity, Statistics
 from estimable.results.fit import Fit
 from estimable.results.plan import Plan
 from estimable.results.sweep import Sweep
@@ -9,6 +13,20 @@ from estimable.results.sweep import Sweep
 # The joint maximum comes last, since it need not approach the truth as T grows.
 _PREFERENCE = ("likelihood", "marginal", "joint")
 _ODD = 0.02  # so small a share of the fits says nothing about an estimator
+
+
+class Reported[R](Protocol):
+    """A report, as the figures see it: they come before the reports, which save them."""
+
+    @property
+    def result(self) -> R: ...
+
+
+class Checked(Reported[Check], Protocol):
+    """The report of a check, which also holds every estimate."""
+
+    @property
+    def arrays(self) -> Mapping[int, Arrays]: ...
 
 
 def title(result: Check | Fit | Plan | Sweep) -> str:
@@ -21,6 +39,14 @@ def ascending(result: Check) -> list[Horizon]:
 
 def longest(result: Check) -> Horizon:
     return ascending(result)[-1]
+
+
+def horizon_at(result: Check, T: int) -> Horizon:
+    for horizon in result.horizons:
+        if horizon.T == T:
+            return horizon
+    known = listing((horizon.T for horizon in ascending(result)), "or")
+    raise SettingsError(f"This report has no T = {T!r}.", f"Choose T = {known}.")
 
 
 def quantities(horizon: Horizon) -> dict[str, Quantity]:

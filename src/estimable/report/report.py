@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from estimable.errors import SettingsError
 from estimable.report import dataset, storage
-from estimable.report.reading import ascending, longest, title
+from estimable.report.blocks import Printer
+from estimable.report.reading import ascending, horizon_at, longest, title
 from estimable.report.saving import Directory, earlier_figures, staged
 from estimable.report.summary import summary
-from estimable.report.words import listing
 from estimable.results.check import Arrays, Check, Horizon, Verdict
 
 if TYPE_CHECKING:
@@ -35,11 +34,7 @@ class Report:
         return ascending(self.result)
 
     def __getitem__(self, T: int) -> Horizon:
-        for horizon in self.horizons:
-            if horizon.T == T:
-                return horizon
-        known = listing((horizon.T for horizon in self.horizons), "or")
-        raise SettingsError(f"This report has no T = {T!r}.", f"Choose T = {known}.")
+        return horizon_at(self.result, T)
 
     def __iter__(self) -> Iterator[Horizon]:
         return iter(self.horizons)
@@ -47,7 +42,7 @@ class Report:
     def __contains__(self, T: object) -> bool:
         return any(horizon.T == T for horizon in self.horizons)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> storage.Json:
         """The strict JSON of `--json` and report.json."""
         return storage.to_json(self.result)
 
@@ -93,7 +88,7 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report {title(self.result)!r}: {self.verdict} at T = {longest(self.result).T}>"
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: Printer, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:

@@ -3,27 +3,27 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
 from estimable.errors import Place, ReportError
 from estimable.results.record import FORMAT, Record
 
-R = TypeVar("R", bound=Record)
+type Json = dict[str, Any]  # as `json.loads` gives an object
 RUN_AGAIN = "Run the command again with --out to write a new report."
 
 
-def to_json(result: Record) -> dict[str, Any]:
+def to_json(result: Record) -> Json:
     # By way of text, which turns an infinite bound inside the model into null.
     return json.loads(result.model_dump_json())
 
 
-def write_json(content: dict[str, Any], path: Path) -> None:
+def write_json(content: Json, path: Path) -> None:
     path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_json[R: Record](kind: type[R], path: Path) -> tuple[R, dict[str, Any]]:
+def read_json[R: Record](kind: type[R], path: Path) -> tuple[R, Json]:
     """The record, and the JSON that it came from."""
     place = Place(str(path))
     try:
@@ -49,6 +49,6 @@ def read_json[R: Record](kind: type[R], path: Path) -> tuple[R, dict[str, Any]]:
         raise ReportError(f"is damaged: {error}.", RUN_AGAIN, place) from error
 
 
-def fingerprint(content: dict[str, Any]) -> str:
+def fingerprint(content: Json) -> str:
     """Ties other files to this JSON, however it is indented."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

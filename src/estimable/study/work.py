@@ -5,12 +5,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from estimable.results.check import Check
 from estimable.stopping import stoppable
-
-Result = TypeVar("Result")
 
 
 class Progress:

@@ -1,7 +1,5 @@
 """How close the estimates come to the truth."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
@@ -14,30 +12,36 @@ from estimable.report.figures.choice import (
     horizon_of,
     worst_first,
 )
-from estimable.report.reading import fitted, leading, quantities, statistic
+from estimable.report.reading import (
+    Checked,
+    ascending,
+    fitted,
+    leading,
+    longest,
+    quantities,
+    statistic,
+)
 from estimable.results.check import Horizon
 from estimable.results.outcomes import ON_BOUND
-
-if TYPE_CHECKING:
-    from estimable.report.report import Report
 
 _MOST_TICKS = 6
 _FAR = 10  # interquartile ranges from the median, past which an estimate is drawn at the edge
 
 
-def _errors(report: Report, name: str) -> dict[str, list[float | None]]:
+def _errors(report: Checked, name: str) -> dict[str, list[float | None]]:
     """The RMSE of each estimator at each T."""
-    estimators = dict.fromkeys(e for horizon in report.horizons for e in fitted(horizon))
-    errors = {e: [statistic(h, e, name, "rmse") for h in report.horizons] for e in estimators}
+    horizons = ascending(report.result)
+    estimators = dict.fromkeys(e for horizon in horizons for e in fitted(horizon))
+    errors = {e: [statistic(h, e, name, "rmse") for h in horizons] for e in estimators}
     return {estimator: values for estimator, values in errors.items() if any(values)}
 
 
-def with_errors(report: Report) -> list[str]:
+def with_errors(report: Checked) -> list[str]:
     """The quantities that have an RMSE or a Cramér-Rao sd at some T."""
     return [
         name
-        for name in quantities(report.horizons[-1])
-        if _errors(report, name) or any(quantities(h)[name].crlb_sd for h in report.horizons)
+        for name in quantities(longest(report.result))
+        if _errors(report, name) or any(quantities(h)[name].crlb_sd for h in report.result.horizons)
     ]
 
 
@@ -50,12 +54,12 @@ def with_state_errors(horizon: Horizon) -> list[str]:
     return [name for name in horizon.states if _state_curves(horizon, name)]
 
 
-def rmse(report: Report, name: str | None = None, ax: Axes | None = None) -> Axes:
+def rmse(report: Checked, name: str | None = None, ax: Axes | None = None) -> Axes:
     """The RMSE of each estimator against T, beside the Cramér-Rao bound."""
-    name = choose(name, worst_first(report.horizons[-1], with_errors(report)), "errors")
+    name = choose(name, worst_first(longest(report.result), with_errors(report)), "errors")
     ax = style.axes(ax)
-    lengths = [horizon.T for horizon in report.horizons]
-    bounds = [quantities(horizon)[name].crlb_sd or None for horizon in report.horizons]
+    lengths = [horizon.T for horizon in ascending(report.result)]
+    bounds = [quantities(horizon)[name].crlb_sd or None for horizon in ascending(report.result)]
     for estimator, errors in _errors(report, name).items():
         ax.plot(lengths, style.floats(errors), linewidth=1.2, **style.estimator_style(estimator))
     if any(bounds):
@@ -76,7 +80,7 @@ def rmse(report: Report, name: str | None = None, ax: Axes | None = None) -> Axe
 
 
 def estimates(
-    report: Report,
+    report: Checked,
     name: str | None = None,
     T: int | None = None,
     estimator: str | None = None,
@@ -114,7 +118,7 @@ def spread_size(horizon: Horizon) -> tuple[float, float]:
     return style.size_for_rows(len(with_estimates(horizon)) * (0.7 + 0.3 * len(fitted(horizon))))
 
 
-def spread(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
+def spread(report: Checked, T: int | None = None, ax: Axes | None = None) -> Axes:
     """The median, middle half and middle 95% of the errors of every parameter and estimator."""
     horizon = horizon_of(report, T)
     fits = arrays_of(report, horizon).estimates
@@ -149,7 +153,7 @@ def spread(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes
     return ax
 
 
-def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, dict[str, Any]]]:
+def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, style.Look]]:
     state = horizon.states[name]
     curves = [
         (style.floats(values), {"color": colour, "linestyle": dashes, "label": meaning})
@@ -167,7 +171,7 @@ def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, dict[st
 
 
 def state_error(
-    report: Report, name: str | None = None, T: int | None = None, ax: Axes | None = None
+    report: Checked, name: str | None = None, T: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """The error of one hidden state over time, against its spread without any data."""
     horizon = horizon_of(report, T)

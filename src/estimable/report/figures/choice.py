@@ -2,26 +2,22 @@
 
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from estimable.errors import SettingsError
-from estimable.report.reading import quantities
+from estimable.report.reading import Checked, horizon_at, longest, quantities
 from estimable.report.words import listing
 from estimable.results.check import Arrays, Horizon
-
-if TYPE_CHECKING:
-    from estimable.report.report import Report
 
 
 class NothingToDraw(SettingsError):
     """The report does not hold what a figure shows."""
 
 
-def horizon_of(report: Report, T: int | None) -> Horizon:
-    return report.horizons[-1] if T is None else report[T]
+def horizon_of(report: Checked, T: int | None) -> Horizon:
+    return longest(report.result) if T is None else horizon_at(report.result, T)
 
 
-def arrays_of(report: Report, horizon: Horizon) -> Arrays:
+def arrays_of(report: Checked, horizon: Horizon) -> Arrays:
     if horizon.T not in report.arrays:
         raise NothingToDraw(
             f"This report holds no design data sets at T = {horizon.T}.",

@@ -1,7 +1,6 @@
 """The design that stands in for random disturbances."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,14 +8,12 @@ from matplotlib.patches import Circle
 
 from estimable.report.figures import style
 from estimable.report.figures.choice import NothingToDraw, arrays_of, horizon_of
-
-if TYPE_CHECKING:
-    from estimable.report.report import Report
+from estimable.report.reading import Checked
 
 _MASSES = (0.5, 0.9, 0.99)
 
 
-def design_points(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
+def design_points(report: Checked, T: int | None = None, ax: Axes | None = None) -> Axes:
     """The first two coordinates of the design points, over the contours of a standard normal."""
     horizon = horizon_of(report, T)
     points = arrays_of(report, horizon).design

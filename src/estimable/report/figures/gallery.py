@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
@@ -11,9 +10,7 @@ from estimable.report.blocks import Picture
 from estimable.report.figures import accuracy, design, shape, style
 from estimable.report.figures.choice import NothingToDraw, worst_first
 from estimable.report.figures.panels import picture
-
-if TYPE_CHECKING:
-    from estimable.report.report import Report
+from estimable.report.reading import Checked, longest
 
 _MOST_PANELS = 6
 # In the order of the page.
@@ -59,12 +56,12 @@ def _name(draw: Callable[..., Axes]) -> str:
     return f"figure-{draw.__name__.replace('_', '-')}.png"
 
 
-def gallery(report: Report) -> Iterator[Picture]:
+def gallery(report: Checked) -> Iterator[Picture]:
     """Every figure that this report has the results for."""
-    horizon = report.horizons[-1]
+    horizon = longest(report.result)
     states = accuracy.with_state_errors(horizon)
     subjects: dict[Callable[..., Axes], list[str]] = {
-        accuracy.rmse: accuracy.with_errors(report) if report.horizons[1:] else [],
+        accuracy.rmse: accuracy.with_errors(report) if report.result.horizons[1:] else [],
         accuracy.estimates: accuracy.with_estimates(horizon),
         accuracy.state_error: [name for name in states if horizon.states[name].observable],
         shape.profile: shape.with_profiles(horizon),

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 
+import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -19,6 +20,7 @@ _PANEL = (3.2, 2.6)  # inches
 _LEGEND_HEIGHT = 0.35
 
 
+@matplotlib.style.context("default")  # a user's own settings, such as LaTeX, are for their figures
 def picture(
     file: str,
     caption: str,

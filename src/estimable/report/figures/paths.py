@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,17 +11,15 @@ from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
 from estimable.report.figures.panels import picture
+from estimable.report.reading import Reported
 from estimable.results.fit import Fit, Panel
-
-if TYPE_CHECKING:
-    from estimable.report.fit import FitReport
 
 _MOST_PANELS = 6
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PINK, style.GREY)
 _WIDE = (7.0, 3.2)  # inches
 
 
-def data(report: FitReport, name: str | None = None, ax: Axes | None = None) -> Axes:
+def data(report: Reported[Fit], name: str | None = None, ax: Axes | None = None) -> Axes:
     """One observed variable, with its mean under the fitted model."""
     result = report.result
     name = choose(name, result.data, "data")
@@ -38,7 +35,7 @@ def data(report: FitReport, name: str | None = None, ax: Axes | None = None) -> 
     return ax
 
 
-def smoothed_state(report: FitReport, name: str | None = None, ax: Axes | None = None) -> Axes:
+def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | None = None) -> Axes:
     """One hidden state given all the data, with its 95% band."""
     result = report.result
     name = choose(name, result.states, "smoothed state")
@@ -55,7 +52,7 @@ def smoothed_state(report: FitReport, name: str | None = None, ax: Axes | None =
     return ax
 
 
-def pictures(report: FitReport) -> Iterator[Picture]:
+def pictures(report: Reported[Fit]) -> Iterator[Picture]:
     result = report.result
     band = "The hidden states given all the data. The 95% bands take the parameters as known."
     for draw, names, caption in [

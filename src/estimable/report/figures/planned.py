@@ -1,7 +1,6 @@
 """The error of a plan's targets against the amount of data."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
@@ -9,14 +8,13 @@ from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
 from estimable.report.figures.panels import picture
-
-if TYPE_CHECKING:
-    from estimable.report.plan import PlanReport
+from estimable.report.reading import Reported
+from estimable.results.plan import Plan
 
 _MOST_PANELS = 9
 
 
-def plan_curve(report: PlanReport, name: str | None = None, ax: Axes | None = None) -> Axes:
+def plan_curve(report: Reported[Plan], name: str | None = None, ax: Axes | None = None) -> Axes:
     """The Cramér-Rao sd and the RMSE at each size that the search tried, beside the target."""
     plan = report.result
     name = choose(name, _with_errors(report), "errors")
@@ -38,12 +36,12 @@ def plan_curve(report: PlanReport, name: str | None = None, ax: Axes | None = No
     return ax
 
 
-def pictures(report: PlanReport, file: str) -> list[Picture]:
+def pictures(report: Reported[Plan], file: str) -> list[Picture]:
     panels = [partial(plan_curve, report, name) for name in _with_errors(report)[:_MOST_PANELS]]
     caption = "The error against the amount of data, at each size that the search tried."
     return [picture(file, caption, panels)] if panels else []
 
 
-def _with_errors(report: PlanReport) -> list[str]:
+def _with_errors(report: Reported[Plan]) -> list[str]:
     plan = report.result
     return [n for n in plan.targets if any(t.crlb_sd[n] or t.rmse.get(n) for t in plan.trials)]

@@ -1,18 +1,14 @@
 """The shape of the posterior: where it is peaked and where it is flat."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from estimable.report.figures import style
 from estimable.report.figures.choice import NothingToDraw, choose, horizon_of, worst_first
+from estimable.report.reading import Checked
 from estimable.report.words import number
 from estimable.results.check import Direction, Horizon, Profile
-
-if TYPE_CHECKING:
-    from estimable.report.report import Report
 
 _CUTOFF = -1.92  # half the 95% point of a chi-square with one degree of freedom
 _DEEPEST = -8.0
@@ -22,7 +18,7 @@ _MOST_LOADINGS = 4
 _ROUNDING = 1e-17  # where a singular value of exactly zero is drawn
 
 
-def posterior_surface(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
+def posterior_surface(report: Checked, T: int | None = None, ax: Axes | None = None) -> Axes:
     """The log posterior of the representative data set over two parameters, with its ridge."""
     horizon = horizon_of(report, T)
     surface = horizon.surface
@@ -70,7 +66,7 @@ def _draw_profile(ax: Axes, horizon: Horizon, name: str) -> Profile:
 
 
 def profile(
-    report: Report, name: str | None = None, T: int | None = None, ax: Axes | None = None
+    report: Checked, name: str | None = None, T: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """The log posterior along one parameter, the others fitted again, with the 95% cut-off."""
     horizon = horizon_of(report, T)
@@ -83,7 +79,7 @@ def profile(
 
 
 def taylor(
-    report: Report, name: str | None = None, T: int | None = None, ax: Axes | None = None
+    report: Checked, name: str | None = None, T: int | None = None, ax: Axes | None = None
 ) -> Axes:
     """The log posterior along one parameter, against the quadratic behind the local variance."""
     horizon = horizon_of(report, T)
@@ -114,7 +110,7 @@ def singular_values_size(horizon: Horizon) -> tuple[float, float]:
     return style.size_for_rows(1.1 * len(horizon.directions))
 
 
-def singular_values(report: Report, T: int | None = None, ax: Axes | None = None) -> Axes:
+def singular_values(report: Checked, T: int | None = None, ax: Axes | None = None) -> Axes:
     """How much the data say about each direction, and the parameters that make it up."""
     horizon = horizon_of(report, T)
     directions = [d for d in horizon.directions if d.singular_value is not None]

@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-from numpy.typing import NDArray
 
+from estimable.arrays import Floats
 from estimable.report.words import number, plain
+
+type Look = dict[str, Any]  # Matplotlib's keyword arguments for a line
 
 # From Okabe and Ito's palette. Lines also differ in marker or dash, for print in grey.
 BLUE, ORANGE, GREEN, RED, PINK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
@@ -59,12 +61,12 @@ def legend(ax: Axes) -> None:
         ax.legend(fontsize=SMALL - 1, edgecolor="none", framealpha=0.85, loc="best")
 
 
-def estimator_style(name: str) -> dict[str, Any]:
+def estimator_style(name: str) -> Look:
     colour, marker = _ESTIMATORS.get(name, (PINK, "D"))
     return {"color": colour, "marker": marker, "markersize": 4.5, "label": name}
 
 
-def floats(values: Sequence[Any]) -> NDArray[np.float64]:
+def floats(values: Sequence[float | Sequence[float | None] | None]) -> Floats:
     """With NaN, which leaves a gap, for each figure that does not exist."""
     return np.array(values, dtype=float)
 

@@ -3,28 +3,23 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, to_rgba
-from numpy.typing import NDArray
+from matplotlib.colors import LogNorm, to_rgba, to_rgba_array
 
+from estimable.arrays import Floats
 from estimable.report import sweep_reading as reading
 from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
 from estimable.report.figures.panels import picture
+from estimable.report.reading import Reported
 from estimable.report.sweep_reading import INVALID, OUTCOMES
 from estimable.report.words import number
 from estimable.results.sweep import Sweep
-
-if TYPE_CHECKING:
-    from estimable.report.sweep import SweepReport
-
-Floats = NDArray[np.float64]
 
 _MOST_PANELS = 6
 _MOST_TICKS = 5
@@ -35,7 +30,7 @@ _MARKERS = dict(zip(OUTCOMES, "oDPXs", strict=True))
 
 
 def sweep_verdicts(
-    report: SweepReport, pair: Sequence[str] | None = None, ax: Axes | None = None
+    report: Reported[Sweep], pair: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The verdict over two varied names; with one, over that name and T."""
     sweep, ax = report.result, style.axes(ax)
@@ -54,7 +49,7 @@ def sweep_verdicts(
             _mark(ax, x, _values(sweep, varied[1]), found)
         else:
             badness = np.array([-1 if o == INVALID else OUTCOMES.index(o) for o in found], float)
-            _cells(ax, sweep, varied, [to_rgba(_COLOURS[o]) for o in found], badness)
+            _cells(ax, sweep, varied, to_rgba_array([_COLOURS[o] for o in found]), badness)
             for each in sorted(set(found), key=OUTCOMES.index):
                 ax.plot([], [], "s", color=_COLOURS[each], label=each)
         _label(ax, sweep, f"Verdict at T = {sweep.T[-1]}", varied)
@@ -62,7 +57,7 @@ def sweep_verdicts(
     return ax
 
 
-def sweep_errors(report: SweepReport, name: str | None = None, ax: Axes | None = None) -> Axes:
+def sweep_errors(report: Reported[Sweep], name: str | None = None, ax: Axes | None = None) -> Axes:
     """One quantity's error: curves over one varied name, or a heat map over the first two."""
     sweep, ax = report.result, style.axes(ax)
     name = choose(name, _with_errors(sweep), "errors")
@@ -78,7 +73,7 @@ def sweep_errors(report: SweepReport, name: str | None = None, ax: Axes | None =
     return ax
 
 
-def pictures(report: SweepReport, verdicts_file: str, errors_file: str) -> list[Picture]:
+def pictures(report: Reported[Sweep], verdicts_file: str, errors_file: str) -> list[Picture]:
     sweep = report.result
     varied = reading.varying(sweep)
     pairs: Sequence[Sequence[str]] = list(combinations(varied, 2))[:_MOST_PANELS] or [varied]
@@ -117,11 +112,11 @@ def _limits(errors: Floats) -> tuple[float, float]:
     return low / room, high * room
 
 
-def _mark(ax: Axes, x: Floats, y: Any, found: np.ndarray) -> None:
+def _mark(ax: Axes, x: Floats, y: Floats, found: np.ndarray) -> None:
     for each in OUTCOMES:
         if (at := found == each).any():
-            look = {"color": _COLOURS[each], "mec": style.INK, "mew": 0.4, "ms": 7}
-            ax.plot(x[at], y[at], _MARKERS[each], label=each, **look)  # type: ignore[arg-type]
+            look: style.Look = {"color": _COLOURS[each], "mec": style.INK, "mew": 0.4, "ms": 7}
+            ax.plot(x[at], y[at], _MARKERS[each], label=each, **look)
 
 
 def _curves(ax: Axes, sweep: Sweep, name: str, x: Floats, lost: np.ndarray) -> None:
@@ -158,7 +153,7 @@ def _heat(ax: Axes, sweep: Sweep, varied: Sequence[str], errors: Floats, lost: n
     style.plain_log_ticks(bar.ax.yaxis)
 
 
-def _cells(ax: Axes, sweep: Sweep, varied: Sequence[str], colours: Any, badness: Floats) -> None:
+def _cells(ax: Axes, sweep: Sweep, varied: Sequence[str], colours: Floats, badness: Floats) -> None:
     """One cell for each pair of values, in the colour of its worst point."""
     (xs, columns), (ys, rows) = (np.unique(_values(sweep, n), return_inverse=True) for n in varied)
     image = np.zeros((len(ys), len(xs), 4))

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from estimable.report.blocks import Equations, Heading, PageBlock, Paragraph, Table
+from estimable.report.storage import Json
 from estimable.report.words import MISSING, listing, number
 
 _MOST_VALUES = 8  # of a list, such as an input
@@ -17,7 +17,7 @@ _SECTIONS = {
 }
 
 
-def describe(model: Mapping[str, Any], values: str = "assumed truth") -> Iterator[PageBlock]:
+def describe(model: Json, values: str = "assumed truth") -> Iterator[PageBlock]:
     """From the model file's keys. `values` says what the parameters' values stand for."""
     yield Heading("The model")
     if model.get("equations"):
@@ -52,11 +52,11 @@ def describe(model: Mapping[str, Any], values: str = "assumed truth") -> Iterato
         yield Table("Other definitions", ["kind", "name", "value"], rows, keys=3)
 
 
-def _as_table(parameter: Any) -> Mapping[str, Any]:
+def _as_table(parameter: object) -> Mapping[str, object]:
     return parameter if isinstance(parameter, Mapping) else {"value": parameter}
 
 
-def _shown(entry: Any) -> str:
+def _shown(entry: object) -> str:
     match entry:
         case None:
             return MISSING
