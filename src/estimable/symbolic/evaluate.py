@@ -1,6 +1,7 @@
 """Evaluate expressions on arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,49 +9,67 @@ import numpy as np
 from estimable.symbolic.backend import NUMPY, Array, Backend
 from estimable.symbolic.expression import Expr, walk
 from estimable.symbolic.operations import OPERATIONS
-from estimable.symbolic.tangents import apply, directions_of
+from estimable.symbolic.tangents import Dual, apply
+
+type Function = Callable[..., Any]  # of the back end, then of a node's arguments
+
+_WITH_TANGENTS = {op: lambda _, *args, op=op: apply(op, *args) for op in OPERATIONS}
 
 
 class Program:
-    """Expressions put in order once, to be evaluated many times."""
+    """Expressions put in order once, to be evaluated many times.
+
+    Values live in numbered slots, of which the first holds the back end. A slot is written over
+    after its value's last use, which keeps NumPy's arrays in the processor's cache.
+    """
 
     def __init__(self, roots: Iterable[Expr], given: Iterable[Expr] = ()) -> None:
         """Nodes in `given`, like all symbols, take their values from the caller."""
         self.roots = list(roots)
         known = set(given)
-        nodes = [n for n in walk(self.roots, into=lambda n: n not in known) if n not in known]
-        self._numbers = {node: np.float64(node.value) for node in nodes if node.op == "number"}
-        self._steps = [node for node in nodes if node.args]
-        self._keys: dict[Expr, list[Any]] = {}
-        for node in self._steps:
-            if node.op == "component":
-                self._keys.setdefault(node.args[0], []).append(node.value)
-        # Freeing each value after its last use keeps NumPy's arrays in the processor's cache.
-        last_use = {arg: node for node in self._steps for arg in node.args}
-        self._frees: dict[Expr, list[Expr]] = {node: [] for node in self._steps}
-        for arg in last_use.keys() - set(self.roots):
-            self._frees[last_use[arg]].append(arg)
+        nodes = list(walk(self.roots, into=lambda node: node not in known))
+        steps = [node for node in nodes if node.args and node not in known]
+        self._inputs = [node for node in nodes if node.op == "symbol" or node in known]
+        numbers = [node for node in nodes if node.op == "number" and node not in known]
+        self._numbers = [np.float64(node.value) for node in numbers]
+        slots = {node: i for i, node in enumerate([*self._inputs, *numbers], 1)}
+        keys: dict[Expr, list[Any]] = {node: [] for node in steps if node.op == "block"}
+        last_use = {arg: node for node in steps for arg in node.args} | dict.fromkeys(self.roots)
+        self._steps: list[tuple[Function, Function, Function, int]] = []
+        free: list[int] = []
+        size = len(slots) + 1
+        for node in steps:
+            pick = itemgetter(0, *(slots[arg] for arg in node.args))
+            free += [slots[arg] for arg in dict.fromkeys(node.args) if last_use[arg] is node]
+            slots[node], size = (free.pop(), size) if free else (size, size + 1)
+            function = _function(node, keys)
+            self._steps.append((function, _WITH_TANGENTS.get(node.op, function), pick, slots[node]))
+        self._spare = [None] * (size - 1 - len(self._inputs) - len(numbers))
+        self._outputs = [slots[root] for root in self.roots]
 
     def __call__(self, values: Mapping[Expr, Array], backend: Backend = NUMPY) -> list[Array]:
         """Arrays broadcast against each other. A value outside a function's domain gives NaN."""
-        known: dict[Expr, Any] = {**self._numbers, **values}
-        has_tangents = directions_of(list(values.values()))
+        slots = [backend, *map(values.__getitem__, self._inputs), *self._numbers, *self._spare]
         with np.errstate(all="ignore"):
-            for node in self._steps:
-                args = [known[arg] for arg in node.args]
-                if node.op == "block":
-                    keys = self._keys[node]
-                    outputs = node.value.evaluate(backend, args, keys)
-                    known[node] = dict(zip(keys, outputs, strict=True))
-                elif node.op == "component":
-                    known[node] = args[0][node.value]
-                elif has_tangents:
-                    known[node] = apply(node.op, *args)
-                else:
-                    known[node] = OPERATIONS[node.op].evaluate(backend, *args)
-                for arg in self._frees[node]:
-                    del known[arg]
-        return [known[root] for root in self.roots]
+            if Dual in map(type, slots):
+                for _, function, pick, slot in self._steps:
+                    slots[slot] = function(*pick(slots))
+            else:
+                for function, _, pick, slot in self._steps:
+                    slots[slot] = function(*pick(slots))
+        return [slots[slot] for slot in self._outputs]
+
+
+def _function(node: Expr, keys: dict[Expr, list[Any]]) -> Function:
+    """A block computes the outputs in its list of `keys`, to which each component adds its own."""
+    if node.op == "block":
+        wanted = keys[node]
+        return lambda backend, *args: node.value.evaluate(backend, args, wanted)
+    if node.op == "component":
+        position = len(keys[node.args[0]])
+        keys[node.args[0]].append(node.value)
+        return lambda _, outputs: outputs[position]
+    return OPERATIONS[node.op].evaluate
 
 
 def evaluate(
