@@ -1,11 +1,12 @@
 """What the grid filters share. They are global, so they see every mode of a hidden variable."""
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from estimable.likelihood.kernel import Kernel, Lanes
+from estimable.symbolic.backend import Array
 
 
 class Grid:
@@ -16,10 +17,10 @@ class Grid:
     def __init__(self, size: int, width: int) -> None:
         self.name, self.size, self.width = f"grid filter, {size} nodes", size, width
 
-    def terms(self, lanes: Lanes) -> Any:
+    def terms(self, lanes: Lanes) -> Array:
         return self._terms(lanes)
 
-    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
         return self._smoother(lanes)
 
     @property
@@ -27,18 +28,18 @@ class Grid:
         raise NotImplementedError
 
 
-def summary(xp: Any, nodes: Any, weights: Any) -> list[Any]:
+def summary(xp: ModuleType, nodes: Array, weights: Array) -> list[Array]:
     """The mean, variance and mode of a density on even nodes."""
     return [*moments(xp, nodes, weights), peak(xp, nodes, weights)]
 
 
-def moments(xp: Any, values: Any, weights: Any) -> tuple[Any, Any]:
+def moments(xp: ModuleType, values: Array, weights: Array) -> tuple[Array, Array]:
     values = xp.where(weights > 0, values, 0)
     mean = (weights * values).sum(axis=0)
     return mean, (weights * (values - mean) ** 2).sum(axis=0)
 
 
-def peak(xp: Any, nodes: Any, weights: Any) -> Any:
+def peak(xp: ModuleType, nodes: Array, weights: Array) -> Array:
     """The top of the cubic through the log weights around the highest node."""
     top = xp.clip(weights.argmax(axis=0), 2, len(nodes) - 3)
     around = xp.take_along_axis(weights, top + np.arange(-2, 3)[:, None], axis=0)

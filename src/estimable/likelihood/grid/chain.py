@@ -5,16 +5,17 @@ negligible, and the trapezoid rule integrates over that range. For smooth densit
 exponentially with the number of nodes.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from estimable.likelihood.density import Density, is_monotone, log_normal, solve
 from estimable.likelihood.grid.base import Grid, moments, peak
+from estimable.likelihood.grid.forward import Belief, backward, constant, forward, possible
 from estimable.likelihood.kernel import Context, Kernel, Recursion, work
 from estimable.likelihood.step import Carry, Step, reached, unknown
+from estimable.symbolic.backend import Array
 from estimable.symbolic.expression import ZERO, Expr, substitute, total
 
 NODE, BEFORE, DRAW = (unknown("grid", role) for role in ("node", "before", "draw"))
@@ -71,11 +72,6 @@ def chain_form(step: Step, density: Density) -> Chain | None:
     )
 
 
-class _Belief(NamedTuple):
-    nodes: Any  # (size, lanes)
-    log_weights: Any
-
-
 class ChainGrid(Grid):
     def __init__(self, chain: Chain, size: int) -> None:
         self.chain, self.has_states = chain, chain.states is not None
@@ -86,52 +82,58 @@ class ChainGrid(Grid):
         self._depth = min(10 + size / 4, COPULA_REACH**2 / 2)
         self._known = Recursion(chain.known, [carry.symbol for carry in chain.known])
         self._roots = [*self._known.roots, chain.start, chain.reach, chain.moving, chain.resting]
-        self._terms = Kernel(lambda context: self._filter(context, keep=False)[1][0], self._roots)
+        self._terms = Kernel(self._log_densities, self._roots)
 
     @property
     def cost(self) -> int:
         pairs = 1.5 * self.size**2 * (work([self.chain.moving]) / 3 + 12) * self._markov
         return int(pairs + 2 * self.size * (work([self.chain.resting]) + 25))
 
-    def _filter(self, context: Context, keep: bool) -> tuple[Context, list[Any]]:
-        """Each step's log predictive density; with `keep`, also the beliefs before and after."""
-        xp, shape = context.backend.xp, (self.size, context.width)
+    def _log_densities(self, context: Context) -> Array:
+        context, start = self._start(context)
+        return forward(context, start, partial(self._advance, context), 1)[0]
+
+    def _start(self, context: Context) -> tuple[Context, Belief]:
+        """The context with the known carries, and the first belief."""
         if self._known.outputs:
             known = dict(zip(self._known.outputs, context.run(self._known)[0], strict=True))
             context = context.given(columns=known)
+        zeros = context.backend.xp.zeros((self.size, context.width))
         draws = np.linspace(-1, 1, self.size)[:, None] * np.sqrt(2 * self._depth)
-        log_weights = -0.5 * draws**2 - np.log(np.exp(-0.5 * draws**2).sum())
-        nodes = context.evaluate([self.chain.start], {DRAW: draws})[0]
-        start = _Belief(nodes + xp.zeros(shape), log_weights + xp.zeros(shape))
+        mass = np.exp(-0.5 * draws**2)
+        nodes = context.evaluate([self.chain.start], context.at(0) | {DRAW: draws})[0]
+        return context, Belief(mass / mass.sum() + zeros, zeros[0], (nodes + zeros,))
 
-        def advance(step: Any, belief: _Belief) -> tuple[_Belief, list[Any]]:
-            here = context.given(context.at(step))
-            low, high = self._zoom(here, belief, *self._reach(here, belief))
-            nodes = low + (high - low) * np.linspace(0, 1, self.size)[:, None]
-            log_density = self._log_density(here, belief, nodes)
-            top = log_density.max(axis=0)
-            log_sum = xp.log(xp.exp(log_density - top).sum(axis=0)) + top
-            new = _Belief(nodes, log_density - log_sum)
-            term = log_sum + xp.log((high - low) / (self.size - 1))
-            return new, [term, *belief, *new] if keep else [term]
+    def _advance(self, context: Context, step: Array, belief: Belief) -> Belief:
+        xp, fix = context.backend.xp, partial(constant, context.backend)
+        here = context.given(context.at(step))
+        # Where the nodes lie does not change the integral, so their search needs no derivatives.
+        still = replace(here, fixed={node: fix(value) for node, value in here.fixed.items()})
+        plain = Belief(fix(belief.mass), belief.level, (fix(belief.nodes[0]),))
+        low, high = self._zoom(still, plain, *self._reach(still, plain))
+        spacing = (high - low) / (self.size - 1)
+        nodes = low + spacing * np.arange(self.size)[:, None]
+        log_density = self._log_density(here, belief, nodes)
+        top = fix(log_density).max(axis=0)
+        return Belief(xp.exp(log_density - top), top + xp.log(spacing), (nodes,))
 
-        return context, context.loop(advance, start, [shape[1:], *[shape] * (4 * keep)])[1]
-
-    def _reach(self, context: Context, belief: _Belief) -> tuple[Any, Any]:
+    def _reach(self, context: Context, belief: Belief) -> tuple[Array, Array]:
         xp = context.backend.xp
         if self.chain.reach is DRAW:
             return -COPULA_REACH, COPULA_REACH
         # Half again as deep, since the observation may pull the state into its tail.
-        room = 1.5 * self._depth + belief.log_weights - belief.log_weights.max(axis=0)
+        room = 1.5 * self._depth + context.backend.log(belief.mass / belief.mass.max(axis=0))
         draws = xp.sqrt(2 * xp.maximum(room, 0)) * np.array([-1.0, 1.0])[:, None, None]
-        ends = context.evaluate([self.chain.reach], {BEFORE: belief.nodes, DRAW: draws})[0]
+        ends = context.evaluate([self.chain.reach], {BEFORE: belief.nodes[0], DRAW: draws})[0]
         usable = (room > 0) & xp.isfinite(ends)
         return (
             xp.where(usable, ends, np.inf).min(axis=(0, 1)),
             xp.where(usable, ends, -np.inf).max(axis=(0, 1)),
         )
 
-    def _zoom(self, context: Context, belief: _Belief, low: Any, high: Any) -> tuple[Any, Any]:
+    def _zoom(
+        self, context: Context, belief: Belief, low: Array, high: Array
+    ) -> tuple[Array, Array]:
         xp = context.backend.xp
         count = self.size // 2 if self._markov else self.size
         spacing = (high - low) / (count - 1)
@@ -149,45 +151,39 @@ class ChainGrid(Grid):
             xp.where(claims, nodes + margin, -np.inf).max(axis=0),
         )
 
-    def _log_density(self, context: Context, belief: _Belief, nodes: Any) -> Any:
-        xp = context.backend.xp
+    def _log_density(self, context: Context, belief: Belief, nodes: Array) -> Array:
+        backend = context.backend
         log_density = context.evaluate([self.chain.resting], {NODE: nodes})[0] + 0 * nodes
         if self._markov:
-            log_density += context.backend.log(self._flows(context, belief, nodes).sum(axis=0))
-        return xp.where(xp.isnan(log_density), -np.inf, log_density) + xp.zeros(context.width)
+            log_density += backend.log(self._flows(context, belief, nodes).sum(axis=0))
+        return possible(backend, log_density) + backend.xp.zeros(context.width)
 
-    def _flows(self, context: Context, belief: _Belief, nodes: Any) -> Any:
+    def _flows(self, context: Context, belief: Belief, nodes: Array) -> Array:
         """The mass that moves from each old node (first axis) to each new one."""
-        xp = context.backend.xp
-        pair = {BEFORE: belief.nodes[:, None], NODE: nodes[None]}
-        logs = belief.log_weights[:, None] + context.evaluate([self.chain.moving], pair)[0]
-        return xp.exp(xp.fmax(logs, -np.inf))  # NaN outside the model's domain
+        pair = {BEFORE: belief.nodes[0][:, None], NODE: nodes[None]}
+        logs = possible(context.backend, context.evaluate([self.chain.moving], pair)[0])
+        return belief.mass[:, None] * context.backend.xp.exp(logs)
 
     @cached_property
     def _smoother(self) -> Kernel:
         states = list(self.chain.states or ())
 
-        def body(context: Context) -> list[Any]:
+        def body(context: Context) -> list[Array]:
             xp = context.backend.xp
-            context, (_, *history) = self._filter(context, keep=True)
+            context, start = self._start(context)
 
-            def advance(step: Any, weights: Any) -> tuple[Any, list[Any]]:
-                here = context.given(context.at(step))
-                old_nodes, old_weights, nodes, log_weights = (part[step] for part in history)
-                if self._markov:
-                    weights = xp.where(step == context.steps - 1, xp.exp(log_weights), weights)
-                else:
-                    weights = xp.exp(log_weights)
+            def retreat(step: Array, before: Belief, after: Belief, weights: Array) -> Array:
+                here, (nodes,) = context.given(context.at(step)), after.nodes
+                weights = weights if self._markov else after.mass
                 values = here.evaluate(states, {NODE: nodes})
                 means, variances = zip(*(moments(xp, v, weights) for v in values), strict=True)
                 modes = here.evaluate(states, {NODE: peak(xp, nodes, weights)})
                 if self._markov:
-                    flows = self._flows(here, _Belief(old_nodes, old_weights), nodes)
+                    flows = self._flows(here, before, nodes)
                     weights = (flows * (weights / (flows.sum(axis=0) + 1e-300))).sum(axis=1)
                 return weights, [*means, *variances, *(mode + 0 * means[0] for mode in modes)]
 
-            start = xp.zeros((self.size, context.width))
-            shapes = [(context.width,)] * (3 * len(states))
-            return context.loop(advance, start, shapes, backward=True)[1]
+            advance, shapes = partial(self._advance, context), [(context.width,)] * 3 * len(states)
+            return backward(context, start, advance, 1, lambda last: last.mass, retreat, shapes)
 
         return Kernel(body, [*self._roots, *states])

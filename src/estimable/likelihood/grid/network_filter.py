@@ -6,13 +6,15 @@ Scores are summed out one at a time, so several latent variables cost little mor
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from estimable.likelihood.grid.base import Grid, summary
+from estimable.likelihood.grid.forward import Belief, backward, constant, forward, possible
 from estimable.likelihood.grid.network import Factor, Link, Network
 from estimable.likelihood.kernel import Context, Kernel, is_coefficient, work
+from estimable.symbolic.backend import Array
 from estimable.symbolic.expression import Expr
 
 Scope = tuple[Expr, ...]
@@ -20,7 +22,7 @@ Scope = tuple[Expr, ...]
 
 class _Table(NamedTuple):
     scope: Scope
-    values: Any  # one axis for each score of the scope, then the lanes
+    values: Array  # one axis for each score of the scope, then the lanes
 
 
 class _Part(NamedTuple):
@@ -59,13 +61,13 @@ class NetworkGrid(Grid):
         )
         return int(tabulating + self.cells * len(self._parts))
 
-    def _log_densities(self, context: Context) -> Any:
-        return sum(_Filter(context, part, self._nodes).forward(False)[0] for part in self._parts)
+    def _log_densities(self, context: Context) -> Array:
+        return sum(_Filter(context, part, self._nodes).terms() for part in self._parts)
 
     @cached_property
     def _smoother(self) -> Kernel:
-        def body(context: Context) -> Sequence[Any]:
-            found: dict[Expr, list[Any]] = {}
+        def body(context: Context) -> Sequence[Array]:
+            found: dict[Expr, list[Array]] = {}
             for part in self._parts:
                 found |= _Filter(context, part, self._nodes).smooth()
             return [found[score][moment] for moment in range(3) for score in self.network.scores]
@@ -76,65 +78,63 @@ class NetworkGrid(Grid):
 class _Filter:
     """A start that is not random is one more node, which has weight at the first step only."""
 
-    def __init__(self, context: Context, part: _Part, nodes: Any) -> None:
+    def __init__(self, context: Context, part: _Part, nodes: Array) -> None:
         self.context, self.part, self.xp = context, part, context.backend.xp
         self.nodes, self.lanes = nodes, self.xp.zeros(context.width)
         self.extended = {
             link.before: self.xp.vstack(
-                [nodes + self.lanes, context.evaluate([link.start])[0] + self.lanes]
+                [nodes + self.lanes, context.evaluate([link.start], context.at(0))[0] + self.lanes]
             )
             for link in part.links
             if link.start
         }
         self.still = [self._table(f, {})[0] for f in part.factors if _is_still(f)]
 
-    def forward(self, keep: bool) -> list[Any]:
-        """Each step's log predictive density; with `keep`, also the belief before it."""
-        xp, part = self.xp, self.part
+    def terms(self) -> Array:
+        return forward(self.context, self._start(), self._advance, len(self.part.links))[0]
+
+    def smooth(self) -> dict[Expr, list[Array]]:
+        """The mean, variance and mode of each score, over time."""
+        part, axes = self.part, len(self.part.links)
+        scores = [factor.child for factor in part.factors if factor.child]
+
+        def retreat(step: Array, before: Belief, _: Belief, later: Array) -> Array:
+            tables = [*self._tables(step)[0], _Table(part.now, later)]
+            outputs = []
+            for score in scores:
+                weights = _summed([_Table(part.before, before.mass), *tables], (score,))
+                outputs += summary(self.xp, self.nodes, weights / weights.sum(axis=0))
+            earlier = _summed(tables, part.before)[(slice(len(self.nodes)),) * axes]
+            return earlier / earlier.reshape(-1, len(self.lanes)).max(axis=0), outputs
+
+        ones = self.xp.ones((len(self.nodes),) * axes + self.lanes.shape)
+        shapes = [self.lanes.shape] * (3 * len(scores))
+        outputs = backward(
+            self.context, self._start(), self._advance, axes, lambda _: ones, retreat, shapes
+        )
+        return {score: outputs[3 * i : 3 * i + 3] for i, score in enumerate(scores)}
+
+    def _start(self) -> Belief:
         normal = np.exp(-0.5 * self.nodes**2)
         certain = np.append(0 * normal, 1)[:, None]
         starts = [
             _Table((link.before,), certain if link.start else normal / normal.sum())
-            for link in part.links
+            for link in self.part.links
         ]
-        start = _product([_Table((), self.lanes + 1), *starts], part.before)
-        padding = [(0, link.start is not None) for link in part.links]
+        return Belief(_product([_Table((), self.lanes + 1), *starts], self.part.before), self.lanes)
 
-        def advance(step: Any, belief: Any) -> tuple[Any, list[Any]]:
-            tables, log_scale = self._tables(step)
-            joint = _summed([_Table(part.before, belief), *tables], part.now)
-            total = joint.reshape(-1, len(self.lanes)).sum(axis=0)
-            outputs = [xp.log(total) + log_scale, belief]
-            return xp.pad(joint / total, np.array([*padding, (0, 0)], int)), outputs[: 1 + keep]
+    def _advance(self, step: Array, belief: Belief) -> Belief:
+        tables, level = self._tables(step)
+        joint = _summed([_Table(self.part.before, belief.mass), *tables], self.part.now)
+        padding = [*((0, link.start is not None) for link in self.part.links), (0, 0)]
+        return Belief(self.xp.pad(joint, np.array(padding, int)), level + self.lanes)
 
-        return self.context.loop(advance, start, [self.lanes.shape, start.shape][: 1 + keep])[1]
-
-    def smooth(self) -> dict[Expr, list[Any]]:
-        """The mean, variance and mode of each score, over time."""
-        part, beliefs = self.part, self.forward(True)[1]
-        scores = [factor.child for factor in part.factors if factor.child]
-        grid = (slice(len(self.nodes)),) * len(part.links)
-
-        def advance(step: Any, later: Any) -> tuple[Any, list[Any]]:
-            tables = [*self._tables(step)[0], _Table(part.now, later)]
-            outputs = []
-            for score in scores:
-                weights = _summed([_Table(part.before, beliefs[step]), *tables], (score,))
-                outputs += summary(self.xp, self.nodes, weights / weights.sum(axis=0))
-            earlier = _summed(tables, part.before)[grid]
-            return earlier / earlier.reshape(-1, len(self.lanes)).max(axis=0), outputs
-
-        start = self.xp.ones((len(self.nodes),) * len(part.links) + self.lanes.shape)
-        shapes = [self.lanes.shape] * (3 * len(scores))
-        outputs = self.context.loop(advance, start, shapes, backward=True)[1]
-        return {score: outputs[3 * i : 3 * i + 3] for i, score in enumerate(scores)}
-
-    def _tables(self, step: Any) -> tuple[list[_Table], Any]:
+    def _tables(self, step: Array) -> tuple[list[_Table], Array]:
         data = self.context.at(step)
         made = [self._table(f, data) for f in self.part.factors if not _is_still(f)]
         return self.still + [table for table, _ in made], sum(scale for _, scale in made)
 
-    def _table(self, factor: Factor, data: dict[Expr, Any]) -> tuple[_Table, Any]:
+    def _table(self, factor: Factor, data: dict[Expr, Array]) -> tuple[_Table, Array]:
         """The density, and the log of the number by which it was divided."""
         xp, scope = self.xp, factor.scope
         nodes = {
@@ -142,9 +142,9 @@ class _Filter:
             for score in scope
         }
         logs = self.context.evaluate([factor.log_density], data | nodes)[0] + self.lanes
-        logs = xp.fmax(logs, -np.inf)  # NaN outside the model's domain
+        logs = possible(self.context.backend, logs)
         axes = (scope.index(factor.child),) if factor.child else tuple(range(len(scope)))
-        peak = logs.max(axis=axes, keepdims=True)
+        peak = constant(self.context.backend, logs).max(axis=axes, keepdims=True)
         values = xp.exp(logs - peak)
         if factor.child:
             # So that a sharp tail, which the nodes cannot resolve, neither gains nor loses mass.
@@ -198,7 +198,7 @@ def _plan(scopes: list[Scope], keep: Scope) -> Iterator[tuple[Expr, Scope]]:
         ]
 
 
-def _summed(tables: list[_Table], keep: Scope) -> Any:
+def _summed(tables: list[_Table], keep: Scope) -> Array:
     """The product of the tables, summed over every score but these."""
     for score, span in _plan([table.scope for table in tables], keep):
         rest = tuple(other for other in span if other is not score)
@@ -207,12 +207,12 @@ def _summed(tables: list[_Table], keep: Scope) -> Any:
     return _product(tables, keep)
 
 
-def _product(tables: list[_Table], scope: Scope) -> Any:
+def _product(tables: list[_Table], scope: Scope) -> Array:
     ordered = sorted(tables, key=lambda table: len(table.scope))
     return reduce(lambda a, b: a * b, (_aligned(table, scope) for table in ordered))
 
 
-def _aligned(table: _Table, scope: Scope) -> Any:
+def _aligned(table: _Table, scope: Scope) -> Array:
     order = [table.scope.index(score) for score in scope if score in table.scope]
     index = tuple(slice(None) if score in table.scope else None for score in scope)
     return table.values.transpose(*order, len(order))[index]
