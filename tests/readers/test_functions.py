@@ -10,6 +10,7 @@ from jax.scipy.special import ndtr
 import estimable
 from estimable import Model, ModelError, Parameter, draw
 from estimable.model.simulate import noise_dimension, simulate
+from estimable.readers.functions.elementwise import ELEMENTWISE
 from estimable.symbolic.expression import symbol
 
 ROOT = Path(__file__).parents[2]
@@ -238,3 +239,24 @@ def test_names_must_be_identifiers(keys):
     usual = {"initial": 0, "parameters": {"a": 1}}
     with pytest.raises(ModelError, match="cannot be a name"):
         Model.from_functions(lambda p, x, eps: p["a"] + x + eps, **usual | keys)
+
+
+def test_a_function_applied_at_an_index_is_read():
+    model = Model.from_functions(
+        observation=lambda p, eps: jnp.array([p["a"], 0.0]).at[0].apply(jnp.exp)[0] + eps,
+        parameters={"a": 2.0},
+    )
+    sd = estimable.check(model, T=10, quick=True)[10].parameters["a"].crlb_sd
+    assert sd == pytest.approx(math.exp(-2) / math.sqrt(10), rel=0.01)
+
+
+def test_a_function_that_is_misread_is_refused(monkeypatch):
+    monkeypatch.setitem(ELEMENTWISE, "tanh", ELEMENTWISE["atan"])
+    with pytest.raises(ModelError, match="'observation' gives other values"):
+        Model.from_functions(observation=lambda p, eps: jnp.tanh(p["a"]) + eps, **AB)
+
+
+def test_a_function_with_random_numbers_of_its_own_is_refused():
+    generator = np.random.default_rng(0)
+    with pytest.raises(ModelError, match="random numbers of its own"):
+        Model.from_functions(observation=lambda p, eps: p["a"] + generator.normal() + eps, **AB)

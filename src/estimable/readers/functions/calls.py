@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from estimable.errors import EstimableError, ModelError, Place
 from estimable.model.lags import STATIONARY
 from estimable.model.source import located
+from estimable.readers.functions.agreement import agrees
 from estimable.readers.functions.draw import Drawn
 from estimable.readers.functions.interpret import interpret
 from estimable.readers.functions.linear import Array
@@ -33,6 +35,7 @@ class Returned:
     entries: list[Entry]
     shape: Shape
     names: list[str] | None  # where a dict was returned
+    is_faithful: Callable[[], bool]  # compiles the function, so only the final attempt is asked
 
     def symbols(self) -> set[Expr]:
         parts = [e.arguments if isinstance(e, Drawn) else [e] for e in self.entries]
@@ -58,6 +61,19 @@ class UserFunction:
 
     def __call__(self, *args: Any, previous: Any = None) -> Returned:
         """Each argument is an array of expressions, or a dict of them."""
+        return self._confirmed(self._trace(args, previous))
+
+    def _confirmed(self, result: Returned) -> Returned:
+        if not result.is_faithful():
+            raise ModelError(
+                f"'{self.role}' gives other values than the formulas that were read from it.",
+                "It must depend on its arguments alone, and draw no random numbers of its own. "
+                "If it does so, write it with simpler operations of jax.numpy.",
+                self.place,
+            )
+        return result
+
+    def _trace(self, args: Sequence[Any], previous: Any) -> Returned:
         named = dict.fromkeys(self._by_name, previous)
         given, layout = jax.tree.flatten((args[: self.arity], named))
         returned: list[Any] = []
@@ -73,8 +89,11 @@ class UserFunction:
             returned.append(value)
             return [array for part in _parts(value) for array in self._arrays(part)]
 
+        arrays = [np.asarray(each) for each in given]
         with located(self.place):
-            return self._read(interpret(flat, [np.asarray(a) for a in given]), returned[0])
+            outputs = interpret(flat, arrays)
+            entries, shape, names = self._read(outputs, returned[0])
+        return Returned(entries, shape, names, partial(agrees, flat, arrays, outputs))
 
     def with_noise(
         self,
@@ -87,23 +106,9 @@ class UserFunction:
         """Call it with disturbances last. `usual` is their shape if that of the result is not."""
 
         def attempt(shape: Shape) -> Returned:
-            return self(*args, noise(shape), previous=previous)
+            return self._trace([*args, noise(shape)], previous)
 
-        if size is not None:
-            shapes: list[Shape] = [(), (1,)] if size == 1 else [(size,)]
-            return _first(attempt, shapes)
-        # A function that picks its disturbances by index gets as many as it asks for.
-        with suppress(ModelError):
-            result = attempt((_SPARE,))
-            if noise((_SPARE,))[-1] not in result.symbols() and result.shape != (_SPARE,):
-                return result
-        shapes = [(), *((size,) for size in range(1, _LARGEST_GUESS + 1))]
-        if usual is None:
-            usual = _first(attempt, shapes).shape
-        with suppress(ModelError):
-            if (result := attempt(usual)).shape == usual:
-                return result
-        return _first(attempt, shapes)
+        return self._confirmed(_with_fitting_noise(attempt, noise, size, usual))
 
     @property
     def _usage(self) -> str:
@@ -138,7 +143,7 @@ class UserFunction:
                 "Return a number, a vector or a draw, or a list or dict of these.",
             ) from error
 
-    def _read(self, arrays: list[Array], value: Any) -> Returned:
+    def _read(self, arrays: list[Array], value: Any) -> tuple[list[Entry], Shape, list[str] | None]:
         remaining = iter(arrays)
         groups: list[list[Entry]] = []
         for part in _parts(value):
@@ -153,10 +158,10 @@ class UserFunction:
                 if len(group) != 1:
                     cause = f"'{self.role}' returned {len(group)} values for '{name}'."
                     raise ModelError(cause, "In a dict, each name stands for one number.")
-            return Returned(entries, (len(entries),), list(map(str, value)))
+            return entries, (len(entries),), list(map(str, value))
         if isinstance(value, list | tuple):
-            return Returned(entries, (len(entries),), None)
-        return Returned(entries, arrays[0].shape if arrays else (), None)
+            return entries, (len(entries),), None
+        return entries, arrays[0].shape if arrays else (), None
 
     def _explained(self, error: Exception, p: Mapping[str, Any]) -> ModelError:
         place = self.place
@@ -181,6 +186,28 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value.values())
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _with_fitting_noise(
+    attempt: Callable[[Shape], Returned],
+    noise: Callable[[Shape], Array],
+    size: int | None,
+    usual: Shape | None,
+) -> Returned:
+    if size is not None:
+        return _first(attempt, [(), (1,)] if size == 1 else [(size,)])
+    # A function that picks its disturbances by index gets as many as it asks for.
+    with suppress(ModelError):
+        result = attempt((_SPARE,))
+        if noise((_SPARE,))[-1] not in result.symbols() and result.shape != (_SPARE,):
+            return result
+    shapes: list[Shape] = [(), *((size,) for size in range(1, _LARGEST_GUESS + 1))]
+    if usual is None:
+        usual = _first(attempt, shapes).shape
+    with suppress(ModelError):
+        if (result := attempt(usual)).shape == usual:
+            return result
+    return _first(attempt, shapes)
 
 
 def _first(attempt: Callable[[Shape], Returned], shapes: Sequence[Shape]) -> Returned:

@@ -9,7 +9,16 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 from jax.scipy import special
 
-from estimable.symbolic.expression import Expr, apply, function, sqrt, substitute, symbol, where
+from estimable.symbolic.expression import (
+    Expr,
+    apply,
+    exp,
+    function,
+    sqrt,
+    substitute,
+    symbol,
+    where,
+)
 
 FIRST, SECOND = symbol("idiom", (0,)), symbol("idiom", (1,))
 
@@ -27,6 +36,12 @@ SPELLED_OUT: list[tuple[Callable[..., object], tuple[Expr, ...], Callable[..., E
     (jnp.logaddexp, (FIRST, SECOND), _log_add_exp),
     (jnp.hypot, (FIRST, SECOND), lambda a, b: sqrt(a * a + b * b)),
 ]
+
+# The slopes of erf and ndtr. JAX does not export these helpers, so they are known by name.
+HELPERS: dict[str, Callable[[Expr], Expr]] = {
+    "exp_neg_sq": lambda x: exp(-x * x),
+    "exp_neg_half_sq": lambda x: exp(-x * x / 2),
+}
 
 
 @dataclass(frozen=True)

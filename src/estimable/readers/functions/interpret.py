@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 from estimable.errors import ModelError
 from estimable.readers.functions import linear
 from estimable.readers.functions.elementwise import select
-from estimable.readers.functions.idioms import SPELLED_OUT, Idiom
+from estimable.readers.functions.idioms import HELPERS, SPELLED_OUT, Idiom
 from estimable.readers.functions.linear import Array
 from estimable.readers.functions.primitives import (
     apply_primitive,
     each,
     is_known,
     numbers,
+    scatter,
     values_of,
 )
 from estimable.symbolic.expression import ZERO, Expr, component, number, walk
@@ -26,7 +27,6 @@ from estimable.symbolic.expression import ZERO, Expr, component, number, walk
 _CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
-    "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
@@ -77,10 +77,8 @@ class _Interpreter:
             traced = jax.jit(function).trace(*(np.zeros(a.shape) for a in args))
             return self._run(traced.lojax.jaxpr, args)  # with composite operations spelled out
 
-    def _run(self, program: Any, args: Sequence[Array]) -> list[Array]:
-        closed = program if isinstance(program, ClosedJaxpr) else ClosedJaxpr(program, ())
-        jaxpr = closed.jaxpr
-        known = dict(zip(jaxpr.constvars, map(numbers, closed.consts), strict=True))
+    def _run(self, jaxpr: Jaxpr, args: Sequence[Array]) -> list[Array]:
+        known = dict(zip(jaxpr.constvars, map(numbers, jaxpr.consts), strict=True))
         known |= zip(jaxpr.invars, args, strict=True)
 
         def read(variable: Any) -> Array:
@@ -106,6 +104,10 @@ class _Interpreter:
         """None where there is no rule."""
         name, options = equation.primitive.name, equation.params
         match name:
+            case "custom_jvp_call" if helper := HELPERS.get(
+                options[_CALLS[name]].debug_info.func_name
+            ):
+                return [each(helper, *args)]
             case _ if name in _CALLS:
                 return self._run(options[_CALLS[name]], args)
             case "cond":
@@ -115,7 +117,12 @@ class _Interpreter:
                 return self._scan(equation, args)
             case "custom_linear_solve" if len(equation.outvars) == 1:
                 return [self._linear_solve(options, args)]
+            case _ if options.get("update_jaxpr") and is_known(args[1]):
+                return scatter(equation, partial(self._update, options["update_jaxpr"]), *args)
         return apply_primitive(equation, args)
+
+    def _update(self, rule: Jaxpr, old: Expr, new: Expr) -> Expr:
+        return self._run(rule, [np.array(old), np.array(new)])[0].item()
 
     def _scan(self, equation: Any, args: list[Array]) -> list[Array]:
         """What is scanned over has one more axis than in the body. It stands last, in and out."""

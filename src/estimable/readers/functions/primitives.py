@@ -17,8 +17,7 @@ from estimable.symbolic.expression import Expr, apply, number, where
 
 _COMBINE = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "and", "or": "or"}
 _REDUCTIONS = {f"reduce_{name}": ELEMENTWISE[pair] for name, pair in _COMBINE.items()}
-_CUMULATIVE = {f"cum{name}": ELEMENTWISE[pair] for name, pair in _COMBINE.items()}
-_SCATTERS = {f"scatter-{name}": ELEMENTWISE[name] for name in ("add", "sub", "mul", "min", "max")}
+_CUMULATIVE = {f"cum{name}": ELEMENTWISE[_COMBINE[name]] for name in ("sum", "prod", "max", "min")}
 # Primitives that only move entries, each with the operands that are indices.
 _SHUFFLES = {
     **dict.fromkeys(["concatenate", "pad", "reshape", "rev", "split", "tile"], slice(0)),
@@ -136,8 +135,8 @@ def _rearranged(equation: JaxprEqn, args: list[Array]) -> Any:
             ]
         case "dynamic_slice":
             return _dynamic_slice(args[0], args[1:], options["slice_sizes"])
-        case _ if name in _SCATTERS and is_known(args[1]):
-            return _scatter(equation, *args)
+        case "gather" if not is_known(args[1]):
+            return _gather(equation, *args)
         case _ if name in _SHUFFLES and is_known(*args[_SHUFFLES[name]]):
             return _shuffle(equation, args)
     return None
@@ -180,8 +179,33 @@ def _shuffle(equation: JaxprEqn, args: list[Array]) -> Any:
     return jax.tree.map(lambda places: np.array(entries)[np.asarray(places, int)], landed)
 
 
-def _scatter(equation: JaxprEqn, array: Array, indices: Array, updates: Array) -> Array:
-    """Setting one update at a time shows where each one goes."""
+def _gather(equation: JaxprEqn, array: Array, indices: Array) -> Array:
+    """Look up every index that exists, and one past each end; then choose among the results."""
+    layout = equation.params["dimension_numbers"]
+    lowest = -1 if equation.invars[1].aval.dtype.kind == "i" else 0  # type: ignore[attr-defined]
+
+    def chosen(first: tuple[int, ...]) -> Array:
+        if len(first) == indices.shape[-1]:
+            return _shuffle(equation, [array, np.broadcast_to(numbers(first), indices.shape)])
+        length = array.shape[layout.start_index_map[len(first)]]
+        cases = [chosen((*first, index)) for index in range(lowest, length + 1)]
+        which = np.expand_dims(indices[..., len(first)], layout.offset_dims)
+        result = cases[0]
+        for index, case in enumerate(cases[1:], lowest + 1):
+            result = each(where, each(partial(apply, "less_equal", index), which), case, result)
+        return result
+
+    return chosen(())
+
+
+def scatter(
+    equation: JaxprEqn,
+    combine: Callable[[Expr, Expr], Expr],
+    array: Array,
+    indices: Array,
+    updates: Array,
+) -> Array:
+    """`.at[]` with anything but `set`. Adding one update at a time shows where each one goes."""
     options = equation.params
     result, places = array.copy(), values_of(indices, equation.invars[1])
     for update, unit in zip(updates.flat, np.eye(updates.size), strict=True):
@@ -193,5 +217,5 @@ def _scatter(equation: JaxprEqn, array: Array, indices: Array, updates: Array) -
             mode=options["mode"],
         )
         for at in map(tuple, np.argwhere(hit)):
-            result[at] = _SCATTERS[equation.primitive.name](result[at], update)
+            result[at] = combine(result[at], update)
     return result
