@@ -50,6 +50,10 @@ def log_likelihoods(data, method=None, theta=None, compiled=False, **options):
     return likelihood(np.tile(theta, (data.count, 1)), np.arange(data.count))
 
 
+def grids(methods):
+    return [method for method in methods.ladder if method.decisive]
+
+
 def quick(model, T):
     return estimable.check(model, T=T, quick=True)[T]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import arviz
 import numpy as np
 import pytest
+from known import grids
 
 import estimable
 from estimable.errors import SettingsError
@@ -218,7 +219,7 @@ def test_curved_dynamics_agree_with_a_grid_filter(tmp_path):
     """
     methods, posterior, _ = problem(written(tmp_path, text), 15)
     grid = np.linspace(0.05, 1.2, 40)
-    exact = Likelihood(methods.grids()[2], posterior.likelihood.data, compiled=False)
+    exact = Likelihood(grids(methods)[2], posterior.likelihood.data, compiled=False)
     density = np.nan_to_num(np.exp(exact(grid[:, None], np.zeros(len(grid), dtype=int))))
     mean = np.average(grid, weights=density)
     spread = np.average((grid - mean) ** 2, weights=density) ** 0.5

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import pyvinecopulib as pv
-from known import build, log_likelihoods, quick, random_data
+from known import build, grids, log_likelihoods, quick, random_data
 from scipy.special import ndtr
 
 from estimable.likelihood.method import Likelihood
@@ -52,7 +52,7 @@ def crossed_filter(series):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_crossed_chains(compiled):
     data = random_data(crossed(), 6, count=2)
-    grid = Methods.of(data).grids()[2]
+    grid = grids(Methods.of(data))[2]
     totals, joints = zip(*map(crossed_filter, data.table("uw")[:, 0]), strict=True)
     np.testing.assert_allclose(log_likelihoods(data, grid, compiled=compiled), totals, atol=2e-3)
     theta = true_values(data.structure)[None]

@@ -1,11 +1,12 @@
 import dense
 import numpy as np
 import pytest
-from known import build, known, log_likelihoods, positive, random_data, stable
+from known import build, grids, known, log_likelihoods, positive, random_data, stable
 from scipy import stats
 
 from estimable import ModelError
 from estimable.likelihood.laplace.mode import Laplace
+from estimable.likelihood.laplace.sampled import Sampled
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
 from estimable.model.simulate import true_values
@@ -145,10 +146,12 @@ def test_nonlinear_likelihoods_agree_with_a_fine_grid(name, oracle):
     data = random_data(model, 15, count=1)
     exact = oracle(data.table(model.structure.observed).ravel())
     methods = Methods.of(data)
-    assert log_likelihoods(data, methods.grids()[4])[0] == pytest.approx(exact, abs=1e-6)
+    assert log_likelihoods(data, grids(methods)[4])[0] == pytest.approx(exact, abs=1e-6)
     if name == "stoch_vol":
         assert log_likelihoods(data)[0] == pytest.approx(exact, abs=0.03)
-        assert log_likelihoods(data, methods.samplers()[2])[0] == pytest.approx(exact, abs=0.01)
+        assert log_likelihoods(data, Sampled(methods.joint, 512))[0] == pytest.approx(
+            exact, abs=0.01
+        )
 
 
 def test_laplace_is_the_dense_laplace_approximation():
@@ -228,7 +231,7 @@ def test_a_hidden_draw_that_moves_a_state_is_integrated_where_it_was_not_measure
 def test_laplace_stays_in_the_right_basin_on_chaotic_dynamics():
     data = random_data(known("ricker_chaotic"), 40, count=12)
     theta = np.array([3.7, 0.25, 10.5])
-    exact = log_likelihoods(data, Methods.of(data).grids()[4], theta)
+    exact = log_likelihoods(data, grids(Methods.of(data))[4], theta)
     np.testing.assert_allclose(log_likelihoods(data, theta=theta), exact, atol=0.5)
 
 
@@ -240,7 +243,7 @@ def test_compiled_code_serves_every_horizon_and_agrees_with_numpy(name):
     for steps in (3, 20):
         data = random_data(model, steps)
         methods = Methods.of(data)
-        for method in [methods.main, *methods.grids()[:1]]:
+        for method in [methods.main, *grids(methods)[:1]]:
             with jax.no_tracing(steps == 20):
                 compiled = log_likelihoods(data, method, compiled=True)
             np.testing.assert_allclose(compiled, log_likelihoods(data, method), atol=1e-8)

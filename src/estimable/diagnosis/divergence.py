@@ -1,7 +1,7 @@
-"""What the data can tell about parameter values, as one long vector.
+"""How far the distribution of the data at other values lies from the true one, as one long vector.
 
-Its rows are the independent parts of the log likelihood of a few design data sets. Two parameter
-vectors give the same distribution of the data if, and only if, their rows agree.
+Its rows are the independent parts of the log likelihood of a few design data sets, less those at
+the truth. Two parameter vectors give the same distribution if, and only if, their rows agree.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,13 @@ import numpy as np
 from estimable.arrays import Flags, Floats
 from estimable.estimation.space import Space, Stretched
 from estimable.likelihood.method import Likelihood, Method
+from estimable.symbolic.backend import Array
+from estimable.symbolic.tangents import Dual, as_dual
 
 CHANGE = 0.02  # in the most sensitive row: far above rounding, and still nearly linear
+RESOLUTION = 1e-12  # a smaller change of a row counts as none, like that from sin(pi * t)
+FINITE_SHARE = 0.25  # of a value, or of the log or logit of a bounded one: a move that matters
+RESEED = 0.7  # directions of another length round differently, which shows the rounding error
 
 
 class Unsure(Exception):
@@ -30,19 +35,26 @@ class Divergence:
         self.chart = Stretched(Space(self.data.structure))
         self.origin = self.chart.origin
         self._edges = [Likelihood(edge, self.data, compiled=False) for edge in edges]
-        base = self._all_rows(likelihood, self.origin[None])[0]
-        self._usable = np.isfinite(base)
+        base, slopes = self._with_slopes(self.origin[None], finer=False)
+        self._usable = np.isfinite(base[0])
         if self._usable.mean() < 0.75:
             raise Unsure("the likelihood could not be computed at the true values")
-        self.base = base[self._usable]
+        self.base = base[0, self._usable]
+        self.slopes = slopes[0, self._usable]  # (rows, p), at the truth
 
     def changes(self, points: Floats, finer: bool = False) -> Floats:
-        """The rows at each point, less those at the truth."""
+        """The rows at each point."""
         if not len(points):
             return np.empty((0, len(self.base)))
-        rows = self._all_rows(self.finer if finer else self.likelihood, points)[:, self._usable]
+        rows = self._all_rows(self.chart.outward(points), finer)[:, self._usable]
         with np.errstate(invalid="ignore"):
             return rows - (self._finer_base if finer else self.base)
+
+    def jacobian(self, points: Floats, finer: bool = False) -> tuple[Floats, Floats]:
+        """The rows at each point, and their exact slopes: (points, rows, p)."""
+        rows, slopes = self._with_slopes(points, finer)
+        with np.errstate(invalid="ignore"):
+            return rows[:, self._usable] - self.base, slopes[:, self._usable]
 
     def gaps(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -59,74 +71,66 @@ class Divergence:
         return float(self._noise_at(self.origin[None])[0])
 
     @cached_property
-    def _axes(self) -> tuple[Floats, Floats]:
-        bounded, size = self.chart.space.bounded, np.abs(self.chart.space.truth)
-        start = np.where(bounded | (size == 0), 1e-3, 1e-3 * size)
-        limit = np.where(bounded, 0.05, 1e9 * np.maximum(size, 1))
-        factors, change = self.stretch(np.diag(start), limit)
-        return start * factors, change
-
-    @property
     def reach(self) -> Floats:
         """For each parameter, a step that changes the rows a little."""
-        return self._axes[0]
+        with np.errstate(divide="ignore"):
+            return np.minimum(CHANGE / self._steepest, self.scale / 6)
 
     @cached_property
     def scale(self) -> Floats:
         """For each parameter, a distance that is finite both to the modeller and to the data."""
-        size = np.abs(self.chart.space.truth)
-        felt = np.where(self._axes[1] > 1e-5, 10 * self.reach, np.where(size == 0, 0.25, 0))
-        return np.where(self.chart.space.bounded, 0.3, np.maximum(0.25 * size, felt))
-
-    def stretch(self, directions: Floats, limit: Floats) -> tuple[Floats, Floats]:
-        """For each column, the factor at which the rows change by CHANGE, and the change there.
-
-        No coordinate moves beyond `limit`.
-        """
-        most = 1 / np.abs(directions / limit[:, None]).max(axis=0)
-        factors, change = np.minimum(1.0, most), np.zeros(len(most))
-        active, grown = np.arange(len(most)), np.zeros(len(most), dtype=bool)
-        for _ in range(24):
-            steps = (directions[:, active] * factors[active]).T
-            rows = np.abs(self.changes(self.origin + np.vstack([steps, -steps])))
-            new = np.nan_to_num(rows.max(axis=1), nan=1e9).reshape(2, -1).max(axis=0)
-            # An effect that has stopped growing is weak and curved: go back to where it was linear.
-            saturated = grown[active] & (new < 2 * change[active]) & (change[active] > 1e-6)
-            most[active[saturated]] = factors[active[saturated]] / 300
-            most[active] = np.where(new > 3 * CHANGE, factors[active] / 1.5, most[active])
-            change[active] = new
-            wanted = factors[active] * np.clip(CHANGE / (new + 1e-300), 1 / 30, 30)
-            wanted = np.minimum(wanted, most[active])
-            moving = (np.abs(np.log(wanted / factors[active])) > 1) | (new > 3 * CHANGE)
-            grown[active] = wanted > 5 * factors[active]
-            factors[active[moving]] = wanted[moving]
-            if not len(active := active[moving]):
-                break
-        return factors, change
+        bounded, size = self.chart.space.bounded, np.abs(self.chart.space.truth)
+        scale = FINITE_SHARE * np.where(bounded | (size == 0), 1, size)
+        # A value near zero says nothing of its unit. There, go as far as the slope carries.
+        felt = self._steepest * np.maximum(size, 1) > 100 * RESOLUTION
+        wanted = 10 * CHANGE / np.where(felt, self._steepest, np.inf)
+        for j in np.flatnonzero(~bounded & felt & ((wanted > scale) | (size == 0))):
+            scale[j] = max(self._linear_range(j, wanted[j]), FINITE_SHARE * size[j])
+        return scale
 
     def allows(self, points: Floats) -> Flags:
         with np.errstate(invalid="ignore"):
             return self.chart.space.allows(self.chart.outward(points))
 
     @cached_property
+    def _steepest(self) -> Floats:
+        return np.nan_to_num(np.abs(self.slopes), posinf=0).max(axis=0, initial=0)
+
+    def _linear_range(self, j: int, longest: float) -> float:
+        """Up to `longest`, how far parameter j changes the rows about as its slope says."""
+        for lengths in (np.array([longest]), longest * 0.25 ** np.arange(1, 20)):
+            moves = np.outer([*lengths, *-lengths], np.arange(len(self.origin)) == j)
+            found = np.abs(self.changes(self.origin + moves)).max(axis=1).reshape(2, -1)
+            linear = (np.abs(np.log(found / (lengths * self._steepest[j]))) < 1).all(axis=0)
+            if linear.any():
+                return float(lengths[linear.argmax()])
+        return longest
+
+    @cached_property
     def _finer_base(self) -> Floats:
-        return self._all_rows(self.finer, self.origin[None])[0, self._usable]
+        return self._all_rows(self.chart.space.truth[None], True)[0, self._usable]
 
     def _noise_at(self, points: Floats) -> Floats:
         """Fourth differences along a very short line hold nothing but rounding error."""
-        spacing = np.maximum(
-            1e-4 * np.minimum(self.reach, self.scale), 4 * np.spacing(np.abs(points))
-        )
+        spacing = np.maximum(1e-4 * self.reach, 4 * np.spacing(np.abs(points)))
         line = points[:, None] + np.arange(7)[:, None] * spacing[:, None]
         rows = self.changes(line.reshape(-1, points.shape[1])).reshape(-1, 7, len(self.base))
         measured = np.sqrt(np.nansum(np.diff(rows, 4, axis=1) ** 2, axis=(1, 2)) / (3 * 70))
-        return measured + 4e-16 * max(float(np.linalg.norm(self.base)), 1)
-
-    def _all_rows(self, likelihood: Likelihood, points: Floats) -> Floats:
-        count = self.data.count
-        theta = np.repeat(self.chart.outward(points), count, axis=0)
-        which = np.tile(np.arange(count), len(points))
-        parts = [part.terms(theta, which) for part in (likelihood, *self._edges)]
-        return np.hstack(
-            [part.reshape(len(points), count * np.prod(part.shape[1:])) for part in parts]
+        return (
+            measured + 4e-16 * np.linalg.norm(self.base) + RESOLUTION * len(self.base) ** 0.5 / 30
         )
+
+    def _with_slopes(self, points: Floats, finer: bool) -> tuple[Floats, Floats]:
+        size, length = points.shape[1], RESEED if finer else 1.0
+        theta = Dual.seeded(self.chart.outward(points), length * np.eye(size))
+        rows = as_dual(self._all_rows(theta, finer), size)
+        with np.errstate(all="ignore"):
+            slopes = np.moveaxis(rows.tangent, 0, -1) * self.chart.slopes(points)[:, None] / length
+        return rows.value, slopes
+
+    def _all_rows(self, theta: Array, finer: bool) -> Array:
+        count, points = self.data.count, len(theta)
+        theta = np.take(theta, np.repeat(np.arange(points), count), axis=0)
+        which = np.tile(np.arange(count), points)
+        parts = (self.finer if finer else self.likelihood, *self._edges)
+        return np.concatenate([part.terms(theta, which).reshape(points, -1) for part in parts], 1)

@@ -6,17 +6,16 @@ agree with it elsewhere.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.ridges.walk import Walks, walk
 from estimable.diagnosis.scenario import Scenario
-from estimable.diagnosis.spectrum import Spectrum, find_spectrum, measure
-from estimable.likelihood.method import Method
+from estimable.diagnosis.spectrum import Spectrum, find_spectrum
 
-# Errors of a grid filter's step: from enough to see a slope, to enough to trust a ridge or twin.
-GRID_ERRORS = (0.01, 1e-3, 1e-5, 1e-9)
+# Errors of a likelihood's terms: from enough to see a slope, to enough to trust a ridge or twin.
+ERRORS = (0.01, 1e-3, 1e-5, 3e-7)
 VISIBLE = 3.5  # times its error: a slope that counts, once no ridge explains it
 
 
@@ -29,7 +28,7 @@ class Evidence:
 
     @property
     def rank(self) -> int:
-        return min(_visible(self.spectrum), len(self.spectrum.errors) - len(self.walks.pivots))
+        return min(_visible(self.spectrum), len(self.spectrum.ratios) - len(self.walks.pivots))
 
     @property
     def method(self) -> str:
@@ -38,15 +37,13 @@ class Evidence:
 
 
 def gather(scenario: Scenario) -> Evidence:
-    methods = scenario.methods
-    if scenario.grid_within(GRID_ERRORS[0]):
-        return _by_grids(scenario)
-    if methods.is_exact:
-        return _investigate(scenario.divergence(methods.main))
-    evidence = _investigate(scenario.divergence(methods.main))
+    ladder, first = scenario.methods.ladder, scenario.refined(ERRORS[0])
+    if first and (first.error < ERRORS[0] or ladder[0].decisive):
+        return _by_refining(scenario)
+    evidence = _investigate(scenario.divergence(ladder[0]))
     # Weights degenerate on long series, but what a short one determines a long one does too.
     horizons = sorted({scenario.short_steps, min(scenario.steps, 12)}, reverse=True)
-    for pair in pairwise(methods.samplers()):
+    for pair in pairwise(ladder[1:5]):
         for steps in horizons:
             check = scenario.divergence(*pair, steps=steps)
             if _agrees(evidence, check):
@@ -54,22 +51,15 @@ def gather(scenario: Scenario) -> Evidence:
     return _investigate(scenario.divergence(*pair))
 
 
-def _by_grids(scenario: Scenario) -> Evidence:
-    """Refine only while some slope is lost in the grid's error."""
-    tried = None
-    for error in GRID_ERRORS:
-        grids = scenario.grid_within(error) or finest_grids(scenario)
-        if grids != tried:
-            tried, divergence = grids, scenario.divergence(*grids)
-            spectrum = find_spectrum(divergence)
+def _by_refining(scenario: Scenario) -> Evidence:
+    """Refine only while some slope is lost in the likelihood's error."""
+    pairs = (found[:2] for error in ERRORS if (found := scenario.refined(error)))
+    for pair, _ in groupby(pairs):
+        divergence = scenario.divergence(*pair)
+        spectrum = find_spectrum(divergence)
         if spectrum.solid == scenario.size:
             break
     return Evidence(divergence, spectrum, walk(divergence, spectrum))
-
-
-def finest_grids(scenario: Scenario) -> tuple[Method, Method]:
-    grids = scenario.methods.grids()
-    return scenario.grid_within(3e-7) or (grids[-2], grids[-1])
 
 
 def equal_under(check: Divergence, points: Floats) -> Flags:
@@ -87,7 +77,7 @@ def _visible(spectrum: Spectrum) -> int:
 
 def _agrees(evidence: Evidence, check: Divergence) -> bool:
     try:
-        spectrum = measure(check, evidence.spectrum.steps)
+        spectrum = find_spectrum(check)
     except Unsure:
         return False
     return _visible(spectrum) == evidence.rank and bool(

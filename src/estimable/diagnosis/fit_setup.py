@@ -11,10 +11,9 @@ from estimable.estimation.maxima import Twin
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.space import Space, Stretched
 from estimable.likelihood.data import Data
-from estimable.likelihood.grid.base import Grid
-from estimable.likelihood.grid.network import Network
 from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
+from estimable.numerics.refine import root_mean_square
 
 # How far an approximate likelihood may move an estimate, in its standard deviations.
 ACCURATE = 0.05
@@ -37,7 +36,7 @@ class FitSetup:
     def posterior(self, methods: Methods, data: Data, compiled: bool = True) -> Posterior:
         method = methods.by_name()[self.method]
         likelihood = Likelihood(method, data, compiled, tolerance=1e-7)
-        step = 0.05 if isinstance(method, Grid) else 2e-3 if methods.is_exact else 0.01
+        step = 2e-3 if methods.is_exact else 0.05 if method.decisive else 0.01
         return Posterior(likelihood, Space(data.structure, self.fixed), self.root, step)
 
     @property
@@ -69,14 +68,10 @@ def choose_setup(scenario: Scenario, root: Floats, fixed: tuple[str, ...]) -> Fi
     setup = FitSetup(methods.main.name, root, fixed)
     if methods.is_exact:
         return setup
-    if exact := scenario.grid_within(2e-3):
-        reference, grids = exact[0], methods.grids()
-        others = grids[: grids.index(reference)]
-        smoother = (scenario.grid_within(0.03) or exact)[0]
-        if methods.smoother(smoother) is smoother:
-            setup = replace(setup, state_method=smoother.name)
-    else:
-        *others, reference = methods.samplers()[:3]
+    exact = scenario.refined(2e-3)
+    ladder = methods.ladder[: methods.ladder.index(exact.level) + 1 if exact else 4]
+    if (smoother := scenario.refined(0.03)) and smoother.level.has_states:
+        setup = replace(setup, state_method=smoother.level.name)
     data = scenario.data(max(2, min(24, 1500 // (scenario.steps * scenario.structure.series))))
     chart = Stretched(Space(scenario.structure, fixed))
     steps = SPAN * chart.basis(root).T
@@ -88,17 +83,16 @@ def choose_setup(scenario: Scenario, root: Floats, fixed: tuple[str, ...]) -> Fi
         with np.errstate(invalid="ignore"):
             return np.subtract(*values.reshape(2, len(steps), data.count)) / (2 * SPAN)
 
-    # Laplace is neither quick nor accurate on a copula's sharp tails.
-    cheapest = [] if exact and isinstance(methods.grid_form, Network) else [methods.main]
-    wanted, errors = slopes(reference), {}
-    for method in [*cheapest, *others]:
+    wanted, errors = slopes(ladder[-1]), {}
+    for method in ladder[:-1]:
         misses = np.nan_to_num(slopes(method) - wanted, nan=1.0)[np.isfinite(wanted)]
-        errors[method.name] = float(np.sqrt(np.mean(misses**2))) if misses.size else 0.0
+        errors[method.name] = root_mean_square(misses) if misses.size else 0.0
         if errors[method.name] < ACCURATE:
             break
     else:
-        method = reference if exact else methods.by_name()[min(errors, key=errors.__getitem__)]
+        method = ladder[-1] if exact else methods.by_name()[min(errors, key=errors.__getitem__)]
     setup = replace(setup, error=errors.get(method.name, 0.0))
-    if method is not methods.main and errors.get(methods.main.name, np.inf) < CORRECTABLE:
+    correctable = not methods.main.decisive and errors[methods.main.name] < CORRECTABLE
+    if correctable and method is not methods.main:
         return replace(setup, refiner=method.name)
     return replace(setup, method=method.name)

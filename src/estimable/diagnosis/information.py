@@ -1,4 +1,4 @@
-"""The Fisher information, from the scores of many design data sets."""
+"""Cramér-Rao bounds, from the information of a scenario."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,23 @@ import numpy as np
 
 from estimable.arrays import Floats
 from estimable.diagnosis.divergence import Unsure
-from estimable.estimation.space import Stretched
-from estimable.likelihood.method import Likelihood
+from estimable.diagnosis.scenario import TOLERANCE, Scenario
+from estimable.likelihood.information.routes import exact_information
+from estimable.likelihood.information.sampled import GROUPS, sum_scores
+from estimable.likelihood.method import Likelihood, Method
+from estimable.numerics.square_roots import triangular
 
-GROUPS = 8
+MOST_FAILED = 0.1  # the share of data sets that may have no likelihood
+IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not the data's
 
 
 @dataclass(frozen=True)
 class Information:
-    """Each `root @ root.T` is the inverse information, in stretched coordinates."""
+    """Each `root @ root.T` is the inverse information along the directions that were asked for."""
 
     root: Floats  # (p, directions)
-    group_roots: Floats  # (groups, p, directions): each with one group of data sets left out
-    imbalance: float  # the mean score's largest z value; a true density has none
+    # (groups, p, directions): each with one group of data sets left out. One, if it is exact.
+    group_roots: Floats
 
     def sd(self, gradients: Floats) -> tuple[Floats, Floats]:
         """Cramér-Rao standard deviations of functions with these gradients, and their errors."""
@@ -26,36 +30,55 @@ class Information:
         jackknife = np.sqrt(len(left_out) - 1) * left_out.std(axis=0)
         return np.linalg.norm(gradients @ self.root, axis=-1), jackknife
 
+    def scaled(self, units: Floats) -> Information:
+        """For coordinates that count in these units."""
+        return Information(self.root / units[:, None], self.group_roots / units[:, None])
 
-def information(likelihood: Likelihood, chart: Stretched, steps: Floats) -> Information:
-    """Central differences along the columns of `steps`, which must be nearly whitened."""
-    data, size = likelihood.data, steps.shape[1]
-    if size == 0:
-        return Information(steps, steps[None], 0.0)
-    products, sums = np.zeros((GROUPS, size, size)), np.zeros(size)
-    values = chart.outward(chart.origin + np.vstack([steps.T, -steps.T]))
-    counts = np.zeros(GROUPS)
-    batch = max(1, 2**22 // (2 * size * data.steps * data.structure.series))
-    for group, members in enumerate(np.array_split(np.arange(data.count), GROUPS)):
-        for which in np.array_split(members, 1 + len(members) // batch):
-            terms = likelihood.terms(
-                np.repeat(values, len(which), axis=0), np.tile(which, 2 * size)
-            )
-            ahead, behind = terms.reshape(2, size, len(which), np.prod(terms.shape[1:]))
-            with np.errstate(invalid="ignore"):
-                slopes = (ahead - behind) / 2
-            usable = np.isfinite(slopes).all(axis=(0, 2))
-            scores = slopes[:, usable].reshape(size, -1)
-            products[group] += scores @ scores.T
-            sums += scores.sum(axis=1)
-            counts[group] += usable.sum()
-    if counts.sum() < 0.9 * data.count:
+
+def information(
+    scenario: Scenario, method: Method, directions: Floats, check: Likelihood | None = None
+) -> Information:
+    """Along the columns of `directions`, in the parameters as written, by the cheapest route.
+
+    `check` takes the test of the mean score in place of a `method` that is biased by design.
+    """
+    distinct, repeats = scenario.distinct, scenario.repeats
+    if not directions.size:
+        return Information(directions, directions[None])
+    if (roots := exact_information(scenario.methods, distinct.data(2))) is not None:
+        root = _inverse(_pooled(roots, repeats), directions)
+        return Information(root, root[None])
+    many = distinct.many_data_sets(method)
+    sums = tested = sum_scores(Likelihood.once(method, many, TOLERANCE))
+    counts = sums.counts.sum(axis=0)
+    if counts.min() < (1 - MOST_FAILED) * many.count:
         raise Unsure("the likelihood could not be computed for many of the design data sets")
-    whole = products.sum(axis=0)
-    means = np.vstack(
-        [whole[None] / counts.sum(), (whole - products) / (counts.sum() - counts)[:, None, None]]
+    if check:
+        short = many.subset(128, check.data.steps)
+        tested = sum_scores(Likelihood(check.method, short, check.compiled))
+    whitened = _inverse(_pooled(tested.roots, np.ones(len(repeats))), directions)
+    if (imbalance := np.abs(tested.sums.sum(axis=0) @ whitened).max()) > IMBALANCE:
+        raise Unsure(
+            f"the scores do not average to zero (z = {imbalance:.0f}), so the computed "
+            "likelihood is not that of the simulated data"
+        )
+    others = [
+        _pooled(np.delete(sums.roots, group, axis=0), repeats / (counts - sums.counts[group]))
+        for group in range(GROUPS)
+    ]
+    return Information(
+        _inverse(_pooled(sums.roots, repeats / counts), directions),
+        np.array([_inverse(other, directions) for other in others]),
     )
-    strengths, axes = np.linalg.eigh(means)
-    roots = axes / np.sqrt(np.maximum(strengths, 1e-14 * strengths[0, -1]))[:, None]
-    imbalance = np.abs(sums @ roots[0]).max() / np.sqrt(counts.sum())
-    return Information(steps @ roots[0], steps @ roots[1:], float(imbalance))
+
+
+def _pooled(roots: Floats, weights: Floats) -> Floats:
+    """One root for all series, each counted with its weight."""
+    return triangular((roots * np.sqrt(weights)[:, None, None]).reshape(-1, roots.shape[-1]))
+
+
+def _inverse(root: Floats, directions: Floats) -> Floats:
+    rows = np.vstack([root @ directions, np.zeros((directions.shape[1],) * 2)])
+    sizes = np.maximum(np.linalg.norm(rows, axis=0), np.finfo(float).tiny)
+    _, strengths, axes = np.linalg.svd(rows / sizes, full_matrices=False)
+    return (directions / sizes) @ axes.T / np.maximum(strengths, np.finfo(float).eps)

@@ -7,7 +7,7 @@ import numpy as np
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence
 
-DAMPINGS = np.append(0, np.logspace(-12, 2, 43))
+DAMPINGS = np.logspace(-13, 2, 46)  # shares of the largest slope
 SHARES = np.array([1.0, 0.3, 0.05])  # of the trust radius, tried together
 MOST_LEAPS, LONGEST_LEAP = 8, 1.0
 
@@ -36,10 +36,6 @@ def match(
     gaps = _size(residuals)
     best = Match(points.copy(), gaps.copy(), np.isfinite(gaps) & ~free.any(axis=1))
     best.converged[gaps < 2 * divergence.noise] = True
-    probe = np.clip(np.sqrt(divergence.noise), 1e-5, 0.3)  # what a difference changes the rows by
-    axes = np.tile(np.eye(used.sum()), (count, 1, 1))
-    first_lengths = np.minimum(3 * probe * divergence.reach / divergence.scale, 1)
-    lengths = np.tile(first_lengths[used], (count, 1))
     radius, idle, leaps = np.full(count, 5.0), np.zeros(count, int), np.zeros(count, int)
     active = np.flatnonzero(np.isfinite(gaps) & ~best.converged)
 
@@ -51,17 +47,15 @@ def match(
     for _ in range(iterations):
         if not len(active):
             break
-        probes = axes[active] * lengths[active, :, None]
-        slopes = (at(probes)[1] - residuals[active, None]) / lengths[active, :, None]
-        values, right, pull = _decomposed(slopes, residuals[active])
-        axes[active] = right @ axes[active]
-        lengths[active] = np.clip(probe / (values + 1e-300), 1e-12, max(3 * probe, 1e-3))
+        changes, slopes = divergence.jacobian(points[active])
+        slopes = (slopes * _taming_slope(changes)[..., None]) @ units[active].mT
+        values, axes, pull = _decomposed(slopes.mT, residuals[active])
         # In a narrow, curved valley every step that gains is tiny. Where the full step should
         # close the gap, take it even though it leads uphill: the next ones come down again.
         full = _damped_steps(values, pull, np.full(len(active), LONGEST_LEAP))[:, :1]
         promised = ((pull + values * full[:, 0]) ** 2 - pull**2).sum(axis=1) + gaps[active] ** 2
         steps = np.hstack([full, _damped_steps(values, pull, radius[active])])
-        moved, rows = at(steps @ axes[active])
+        moved, rows = at(steps @ axes)
         sizes = _size(rows)
         leap = (promised < 0.1 * gaps[active] ** 2) & (sizes.min(axis=1) > 0.7 * gaps[active])
         leap &= (leaps[active] < MOST_LEAPS) & np.isfinite(sizes[:, 0])
@@ -95,6 +89,11 @@ def _residuals(divergence: Divergence, points: Floats) -> Floats:
     changes = divergence.changes(points)
     with np.errstate(invalid="ignore"):
         return changes / np.sqrt(np.hypot(1, changes))
+
+
+def _taming_slope(changes: Floats) -> Floats:
+    squares = 1 + changes**2
+    return (1 + changes**2 / 2) / squares**1.25
 
 
 def _size(residuals: Floats) -> Floats:

@@ -3,22 +3,23 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
-from itertools import pairwise
 
 import numpy as np
 
-from estimable.arrays import Floats
+from estimable.arrays import Floats, Indices
 from estimable.diagnosis.divergence import Divergence
 from estimable.likelihood.data import Data
-from estimable.likelihood.grid.base import Grid
 from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
+from estimable.model.series import distinct_series
 from estimable.model.simulate import drawn_noise, noise_dimension, true_values
 from estimable.model.structure import STEP, Structure
+from estimable.numerics.refine import Refined, refine
 from estimable.points.design import design
 from estimable.symbolic.expression import symbol
 
 TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
+COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
 
@@ -34,7 +35,22 @@ class Scenario:
 
     @cached_property
     def methods(self) -> Methods:
-        return _engine(self.structure, min(self.steps, 2000))
+        return _methods(_distinct(self.structure)[0], min(self.steps, 2000))
+
+    @cached_property
+    def distinct(self) -> Scenario:
+        """With one series of each kind, which is all that a verdict needs."""
+        structure = _distinct(self.structure)[0]
+        if structure is self.structure:
+            return self
+        scenario = Scenario(structure, self.steps, self.longest)
+        scenario.methods = self.methods
+        return scenario
+
+    @property
+    def repeats(self) -> Indices:
+        """How many series each of the distinct ones stands for."""
+        return _distinct(self.structure)[1]
 
     def data(self, count: int, steps: int | None = None, spread_counts: bool = False) -> Data:
         structure, steps = self.structure, steps or self.steps
@@ -62,13 +78,15 @@ class Scenario:
         rough: bool = False,
         steps: int | None = None,
     ) -> Divergence:
+        """On one series of each kind. A `rough` one is for searching."""
+        if self.distinct is not self:
+            return self.distinct.divergence(method, finer, rough, steps)
         if not method.stepwise:
             rows, least = 2 * self.size + 8 if rough else 4 * self.size + 40, 1
-        elif isinstance(method, Grid):
-            rows, least = (100, 2) if rough else (600, 3)
+        elif method.cost > COSTLY:
+            rows, least = (100 + 4 * self.size, 2) if rough else (600 + 10 * self.size, 3)
         else:
             rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
-            rows //= 4 if self.structure.continuous and not rough else 1
         count = self.count_for(method, rows, least, steps)
         data = self.data(count, steps, spread_counts=self.methods.is_static)
         tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
@@ -86,20 +104,29 @@ class Scenario:
             self.steps if varies else min(self.steps, 30 + 3 * self.size + len(structure.initial))
         )
 
-    def grid_within(self, error: float) -> tuple[Method, Method] | None:
-        """The coarsest grid whose log density of a step has this RMS error, and the next one."""
-        for grid, finer in pairwise(self.methods.grids()):
-            with np.errstate(invalid="ignore"):
-                if np.mean((self._grid_terms(grid) - self._grid_terms(finer)) ** 2) < error**2:
-                    return grid, finer
-        return None
+    def many_data_sets(self, method: Method) -> Data:
+        """Enough for Cramér-Rao bounds good to about 1%."""
+        if not method.decisive:
+            return self.data(int(np.clip(self.count_for(method, 512, 256), 16, 2048)))
+        rows, least = (6000, 32) if method.cost > COSTLY else (2**16, 256)
+        return self.data(int(np.clip(self.count_for(method, rows, least), 16, 8192)))
+
+    def refined(self, error: float) -> Refined[Method] | None:
+        """The cheapest likelihood that can decide a verdict and whose terms have at most this RMS
+        error, or else the most accurate. None if no likelihood can decide alone."""
+        ladder = [method for method in self.methods.ladder if method.decisive]
+        return (
+            refine(ladder, lambda each: self.distinct._terms_at_truth(each), error)
+            if ladder
+            else None
+        )
 
     @cached_property
-    def _grid_terms(self) -> Callable[[Method], Floats]:
+    def _terms_at_truth(self) -> Callable[[Method], Floats]:
         steps = min(self.steps, 60)
-        data = self.data(self.count_for(self.methods.grids()[0], 200, 3, steps), steps)
+        data = self.data(-(-max(200, 3 * steps) // (steps * self.structure.series)), steps)
         theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
-        return cache(lambda grid: Likelihood(grid, data, compiled=False).terms(theta, which))  # type: ignore[return-value]
+        return cache(lambda each: Likelihood(each, data, compiled=False).terms(theta, which))  # type: ignore[return-value]
 
     def moved(self, values: Floats) -> Scenario:
         """The same model at other true values."""
@@ -112,6 +139,9 @@ class Scenario:
         return Scenario(replace(self.structure, parameters=parameters), self.steps, self.longest)
 
 
+_distinct = lru_cache(maxsize=32)(distinct_series)
+
+
 @lru_cache(maxsize=32)
-def _engine(structure: Structure, steps: int) -> Methods:
+def _methods(structure: Structure, steps: int) -> Methods:
     return Methods.of(Scenario(structure, steps).data(8))

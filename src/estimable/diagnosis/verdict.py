@@ -9,7 +9,7 @@ import numpy as np
 from estimable.arrays import Floats
 from estimable.diagnosis import names
 from estimable.diagnosis.divergence import Unsure
-from estimable.diagnosis.evidence import Evidence, equal_under, finest_grids, gather
+from estimable.diagnosis.evidence import ERRORS, Evidence, equal_under, gather
 from estimable.diagnosis.fit_setup import FitSetup, choose_setup
 from estimable.diagnosis.information import Information, information
 from estimable.diagnosis.least_squares import match
@@ -20,15 +20,11 @@ from estimable.diagnosis.twins.remedies import remedies
 from estimable.diagnosis.twins.search import Search, find_twins, folding
 from estimable.estimation.maxima import find_maxima
 from estimable.estimation.space import Space
-from estimable.likelihood.data import Data
-from estimable.likelihood.grid.base import Grid
 from estimable.likelihood.method import Likelihood, Method
 from estimable.model.structure import Structure
 from estimable.numerics.ode.block import comparisons
 from estimable.results import outcomes
 from estimable.results.check import Horizon, Quantity, State, Verdict
-
-IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not the data's
 
 
 @dataclass(frozen=True)
@@ -58,20 +54,19 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
             "followed along it; at best, estimates will be very poor"
         )
     parameters = list(scenario.structure.parameters)
-    many = _many_data_sets(scenario, evidence)
-    fisher = None if methods.edges else _information(evidence, many)
+    fisher = None if methods.edges else _information(scenario, evidence)
     search = Search(np.empty((0, scenario.size)), 0) if walks.pivots else _twins(scenario, evidence)
     fixed = tuple(parameters[i] for i in sorted(walks.pivots))
     setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
     if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
-        fisher = _information(evidence, many, methods.by_name()[better])
+        fisher = _information(scenario, evidence, methods.by_name()[better])
     setup = replace(setup, twins=tuple(folding(evidence.divergence, p) for p in search.points))
     own, derived = names.quantities(evidence, search.points, fisher)
     twins = chart.outward(search.points)
     fields: dict[str, Any] = {
         "parameters": own,
         "derived": derived,
-        "states": names.states(methods, evidence, search.points, many),
+        "states": names.states(methods, evidence, search.points, scenario.distinct.data(256)),
         "directions": describe(evidence.spectrum, parameters, evidence.rank),
         "equivalent": [dict(zip(parameters, map(_tidy, twin), strict=True)) for twin in twins],
         "twin_remedies": remedies(parameters, chart.space.truth, twins),
@@ -122,38 +117,15 @@ def _tidy(value: float) -> float:
     return float(f"{value:.10g}")
 
 
-def _many_data_sets(scenario: Scenario, evidence: Evidence) -> Data:
-    method = evidence.divergence.likelihood.method
-    if isinstance(method, Grid):
-        return scenario.data(scenario.count_for(method, 6000, 32) + 8)
-    wanted = scenario.count_for(method, 2**16 if scenario.methods.is_exact else 512, 256)
-    return scenario.data(int(np.clip(wanted, 16, 2048)))
-
-
-def _information(evidence: Evidence, many: Data, method: Method | None = None) -> Information:
-    divergence, spectrum = evidence.divergence, evidence.spectrum
-    directions = spectrum.directions[:, : evidence.rank] * spectrum.errors.min()
-    steps = (
-        directions * divergence.stretch(directions, 0.2 * divergence.scale)[0]
-        if evidence.rank
-        else directions
-    )
-    likelihood = replace(
-        divergence.likelihood, method=method or divergence.likelihood.method, data=many
-    )
-    # Laplace's scores are biased by design, so the sampled likelihood takes the test for it.
-    check = None
-    if evidence.check and not method:
-        check = replace(evidence.check.likelihood, data=many.subset(128, evidence.check.data.steps))
-    for length in (1, 0.1):  # along a weak, curved direction, long steps bias the scores
-        fisher = information(likelihood, divergence.chart, length * steps)
-        tested = information(check, divergence.chart, length * steps) if check else fisher
-        if tested.imbalance < IMBALANCE:
-            return fisher
-    raise Unsure(
-        f"the scores do not average to zero (z = {tested.imbalance:.0f}), so the computed "
-        "likelihood is not that of the simulated data"
-    )
+def _information(
+    scenario: Scenario, evidence: Evidence, method: Method | None = None
+) -> Information:
+    """In stretched coordinates."""
+    divergence, check = evidence.divergence, None if method else evidence.check
+    units = divergence.chart.slopes(divergence.origin)
+    directions = units[:, None] * evidence.spectrum.directions[:, : evidence.rank]
+    method = method or divergence.likelihood.method
+    return information(scenario, method, directions, check and check.likelihood).scaled(units)
 
 
 def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
@@ -171,18 +143,15 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
 
 def _twins(scenario: Scenario, evidence: Evidence) -> Search:
     used, check = evidence.divergence, evidence.check
-    on_grid = isinstance(used.likelihood.method, Grid)
-    method, finer = (scenario.grid_within(0.03) if on_grid else None) or (
-        scenario.methods.main,
-        None,
+    cheap = scenario.refined(0.03)
+    rough = scenario.divergence(
+        *(cheap[:2] if cheap else [scenario.methods.main]), rough=True, steps=scenario.short_steps
     )
-    search = find_twins(
-        scenario.divergence(method, finer, rough=True, steps=scenario.short_steps), used
-    )
+    search = find_twins(rough, used)
     if not len(search.points):
         return search
-    if on_grid:
-        check = scenario.divergence(*finest_grids(scenario), steps=scenario.short_steps)
+    if (finest := scenario.refined(ERRORS[-1])) and finest.level is not used.likelihood.method:
+        check = scenario.divergence(*finest[:2], steps=scenario.short_steps)
         search = replace(
             search, points=match(check, search.points, np.ones(scenario.size, bool), 5).points
         )

@@ -18,9 +18,10 @@ from estimable.likelihood.step import Carry, reached
 from estimable.model.simulate import bind
 from estimable.model.structure import STEP
 from estimable.stopping import checkpoint
-from estimable.symbolic.backend import NUMPY, Backend, jax_backend
+from estimable.symbolic.backend import NUMPY, Array, Backend, jax_backend
 from estimable.symbolic.evaluate import Program
 from estimable.symbolic.expression import Expr, symbol, walk
+from estimable.symbolic.tangents import Dual, as_dual, value_of
 
 # 1 asks a kernel for the joint density at the states' mode, 0 for the integral over them.
 JOINT = symbol("joint", ("option",))
@@ -42,7 +43,7 @@ class Lanes:
     """What one call of a kernel works on."""
 
     data: Data
-    theta: Floats  # (lanes, parameters)
+    theta: Array  # (lanes, parameters); a `Dual` asks for derivatives too
     index: Indices  # each lane's series in the data
     compiled: bool
     tolerance: float
@@ -155,13 +156,15 @@ class Context:
         length = max(1, VALUES_IN_CACHE // self.width)
         for start in range(0, self.steps, length):
             block = slice(start, start + length)
-            for stack, values in zip(stacks, self.evaluate(outputs, self.at(block)), strict=True):
-                stack[block] = values
+            found = self.evaluate(outputs, self.at(block))
+            stacks = [_put(s, block, values) for s, values in zip(stacks, found, strict=True)]
         return stacks
 
 
 def _put(stack: Any, step: Any, value: Any) -> Any:
-    if isinstance(stack, np.ndarray):
+    if isinstance(value, Dual):
+        stack = as_dual(stack, len(value.tangent))
+    if isinstance(stack, np.ndarray | Dual):
         stack[step] = value
         return stack
     import jax
@@ -218,17 +221,35 @@ class Kernel:
         if not lanes.compiled:
             with np.errstate(all="ignore"):
                 return self._run(NUMPY, capacity, width, *args)
+        return self._call_compiled(capacity, width, args)
+
+    def _call_compiled(self, capacity: int, width: int, args: tuple[Any, ...]) -> Any:
+        """Duals among the arguments go through JAX's own forward derivatives."""
         import jax
 
-        shapes = (capacity, width, *map(np.shape, coefficients + features))
+        leaves, tree = jax.tree.flatten(args)
+        values = [value_of(leaf) for leaf in leaves]
+        tangents = {i: leaf.tangent for i, leaf in enumerate(leaves) if isinstance(leaf, Dual)}
+
+        def run(values: list[Array], tangents: dict[int, Array]) -> Any:
+            def of(moving: dict[int, Array]) -> Any:
+                given = tree.unflatten([moving.get(i, value) for i, value in enumerate(values)])
+                return self._run(jax_backend(), capacity, width, *given)
+
+            if not tangents:
+                return of({}), None
+            point = {i: values[i] for i in tangents}
+            along = jax.vmap(lambda tangent: jax.jvp(of, (point,), (tangent,)), out_axes=(None, 0))
+            return along(tangents)
+
+        key = capacity, width, *map(np.shape, values), *((i, len(t)) for i, t in tangents.items())
         with jax.enable_x64(True):
             with self._lock:  # so that two threads never compile the same code
-                if shapes not in self._compiled:
-                    run = jax.jit(lambda *args: self._run(jax_backend(), capacity, width, *args))
-                    self._compiled[shapes] = run.lower(*args).compile(
-                        None if self._fused else {"xla_disable_hlo_passes": "fusion"}
-                    )
-            return self._compiled[shapes](*args)
+                if key not in self._compiled:
+                    options = None if self._fused else {"xla_disable_hlo_passes": "fusion"}
+                    self._compiled[key] = jax.jit(run).lower(values, tangents).compile(options)
+            results, slopes = jax.tree.map(np.asarray, self._compiled[key](values, tangents))
+        return jax.tree.map(Dual, results, slopes) if tangents else results
 
     def _run(
         self,

@@ -1,14 +1,23 @@
-"""The one interface behind which every way of computing a likelihood stands."""
+"""The one protocol behind which every way of computing a likelihood stands."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from estimable.arrays import Floats, Indices
 from estimable.likelihood.data import Data
 from estimable.likelihood.kernel import Lanes
+from estimable.symbolic.backend import Array
+from estimable.symbolic.tangents import Dual, as_dual, directions_of
+
+# NumPy spends on calling an operation what compiled code spends on some hundred lanes. Above so
+# many operations in one pass over time, a few hundred passes take longer than compiling.
+WORTH_COMPILING = 6000
+WORTH_COMPILING_ONCE, LANES_IN_A_CALL = 2e8, 500
+MOST_VALUES, MOST_TANGENTS = 2**20, 2**23  # over all steps and lanes of one call
+COMPILED_ODE_WIDTH = 128  # a compiled ODE's lanes all wait for the slowest
 
 
 class Smoothed(NamedTuple):
@@ -20,18 +29,23 @@ class Smoothed(NamedTuple):
 
 
 class Method(Protocol):
+    """A method computes values only. Its scores come from running it on dual numbers."""
+
     name: str
-    stepwise: bool  # whether `terms` has one predictive log density for each step
     width: int  # lanes a compiled call
+    stepwise: bool = True  # whether `terms` has one predictive log density for each step
+    decisive: bool = True  # False if it sees only one mode of the states, so needs a check
+    has_states: bool = True  # whether `smooth` covers every hidden variable
+    has_joint: bool = False  # whether it can maximise the states out, if `Lanes.joint` asks
 
     @property
     def cost(self) -> int:
         """Roughly the operations for one step of one lane."""
 
-    def terms(self, lanes: Lanes) -> Any:
+    def terms(self, lanes: Lanes) -> Array:
         """Shaped (steps, lanes) if stepwise, else (1, lanes). They sum to the log likelihood."""
 
-    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
         """Means, then variances, then modes: one array of (steps, lanes) for each state."""
 
 
@@ -48,10 +62,19 @@ class Likelihood:
     @classmethod
     def quickest(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
         """For a few hundred calls, which on a small model end before a compilation would."""
-        slow = method.cost * data.steps > 6000 or (data.structure.continuous and method.cost > 200)
-        return cls(method, data, slow, tolerance)
+        solves = data.structure.continuous and method.decisive  # ODEs compile slowest of all
+        return cls(
+            method, data, method.cost * data.steps > WORTH_COMPILING and not solves, tolerance
+        )
 
-    def __call__(self, theta: Floats, which: Indices) -> Floats:
+    @classmethod
+    def once(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
+        """For one call on all the data sets."""
+        work = method.cost * data.steps * (LANES_IN_A_CALL + data.count * data.structure.series)
+        compiled = cls.quickest(method, data).compiled and work > WORTH_COMPILING_ONCE
+        return cls(method, data, compiled, tolerance)
+
+    def __call__(self, theta: Array, which: Indices) -> Array:
         """NaN where the model is not defined or an inner solver fails."""
         if not len(theta):
             return np.empty(0)
@@ -60,31 +83,45 @@ class Likelihood:
         series = self.data.structure.series
         return sums if series == 1 else sums.reshape(len(theta), series).sum(axis=1)
 
-    def terms(self, theta: Floats, which: Indices) -> Floats:
+    def terms(self, theta: Array, which: Indices) -> Array:
         """The independent parts of each log likelihood: (len(theta), series, steps or 1)."""
-        terms = self._map(self._terms, theta, which)
+        with np.errstate(all="ignore"):
+            terms = self._map(self._terms, theta, which)
         return terms.T.reshape(len(theta), self.data.structure.series, len(terms))
+
+    def scores(
+        self, theta: Floats, which: Indices, directions: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The terms, and on one more axis their exact slopes along each parameter or, if given,
+        along each column of `directions`."""
+        return _with_slopes(self.terms, theta, which, directions)
+
+    def gradient(
+        self, theta: Floats, which: Indices, directions: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The same for whole log likelihoods."""
+        return _with_slopes(self, theta, which, directions)
 
     def smooth(self, theta: Floats, which: Indices) -> Smoothed:
         """Each shaped (states, steps, len(theta), series)."""
         steps = self.data.steps
 
         def stacked(lanes: Lanes) -> Floats:
-            return np.array([np.asarray(part)[:steps] for part in self.method.smooth(lanes)])
+            return np.array([part[:steps] for part in self.method.smooth(lanes)])
 
         parts = self._map(stacked, theta, which)
         return Smoothed(*parts.reshape(3, -1, steps, len(theta), self.data.structure.series))
 
-    def _terms(self, lanes: Lanes) -> Floats:
-        return np.asarray(self.method.terms(lanes))[: self.data.steps]
+    def _terms(self, lanes: Lanes) -> Array:
+        return self.method.terms(lanes)[: self.data.steps]
 
     def _map(
-        self, run: Callable[[Lanes], Floats], theta: Floats, which: Indices, summed: bool = False
-    ) -> Floats:
+        self, run: Callable[[Lanes], Array], theta: Array, which: Indices, summed: bool = False
+    ) -> Array:
         """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
         index, series = self.data.lanes(which), self.data.structure.series
         options = self.compiled, self.tolerance, self.joint, summed
-        wide, narrow = self._widths()
+        wide, narrow = self._widths(directions_of([theta]))
         parts, start = [], 0
         while (left := len(index) - start) > 0:
             width = wide if left > wide // 2 else narrow if self.compiled else left
@@ -93,16 +130,33 @@ class Likelihood:
             else:
                 chosen = start + np.arange(width if self.compiled else min(width, left))
                 chosen = np.minimum(chosen, len(index) - 1)
-                values, lanes = theta.T.take(chosen // series, axis=1).T, index[chosen]
+                values, lanes = np.take(theta.T, chosen // series, axis=1).T, index[chosen]
             parts.append(run(Lanes(self.data, values, lanes, *options))[..., :left])
             start += width
         return np.concatenate(parts, axis=-1)
 
-    def _widths(self) -> tuple[int, int]:
+    def _widths(self, directions: int) -> tuple[int, int]:
         """The usual width, and one for remainders where padding would cost more than compiling."""
-        longest = max(self.data.steps, self.data.longest)
-        wide = self.method.width * (1 if self.compiled else 4)
-        while wide > 8 and wide * longest > 2**20:
+        data, wide = self.data, self.method.width
+        if not self.compiled:
+            wide *= 4
+        elif directions:
+            wide = max(8, min(wide // 8, COMPILED_ODE_WIDTH))
+        elif data.structure.continuous:
+            wide = min(wide, COMPILED_ODE_WIDTH)
+        longest = max(data.steps, data.longest) if self.compiled else data.steps
+        while wide > 8 and wide * longest > min(MOST_VALUES, MOST_TANGENTS / max(directions, 1)):
             wide //= 2
-        costly = self.compiled and wide * self.data.steps * self.method.cost > 3e7
+        costly = self.compiled and wide * data.steps * self.method.cost > 3e7
         return wide, wide // 8 if costly and wide >= 512 else wide
+
+
+def _with_slopes(
+    function: Callable[[Array, Indices], Array],
+    theta: Floats,
+    which: Indices,
+    directions: Floats | None,
+) -> tuple[Floats, Floats]:
+    seeded = Dual.seeded(theta, directions)
+    result = as_dual(function(seeded, which), len(seeded.tangent))
+    return result.value, np.moveaxis(result.tangent, 0, -1)

@@ -1,10 +1,10 @@
-"""Choose the likelihood methods that a model allows."""
+"""The ordered list of likelihood methods, and those that one model gets from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from threading import Lock
-from typing import Any, TypeVar
+from functools import cached_property, lru_cache
+from threading import RLock
+from typing import Any
 
 import numpy as np
 
@@ -13,23 +13,133 @@ from estimable.likelihood.data import Data
 from estimable.likelihood.density import Density, derive, no_density
 from estimable.likelihood.direct.method import Direct
 from estimable.likelihood.edges import support_edges
-from estimable.likelihood.grid.base import Grid
-from estimable.likelihood.grid.chain import Chain, ChainGrid, chain_form
-from estimable.likelihood.grid.network import Network, network_form
+from estimable.likelihood.grid.chain import ChainGrid, chain_form
+from estimable.likelihood.grid.network import network_form
 from estimable.likelihood.grid.network_filter import NetworkGrid, table_rank
 from estimable.likelihood.kalman.scalar import Kalman, linear_form
 from estimable.likelihood.laplace.mode import Laplace
 from estimable.likelihood.laplace.sampled import Sampled
 from estimable.likelihood.method import Likelihood, Method
-from estimable.likelihood.step import Hidden, inline
+from estimable.likelihood.step import Hidden, Step, inline
 from estimable.model.simulate import true_values
 
+# Ever more accurate methods. One that is exact stands alone.
+type Ladder = Sequence[Method]
+
 GRID_SIZES = (24, 36, 54, 80, 128, 200, 320, 512)
-LARGEST_TABLE = 600_000
+LARGEST_TABLE = 600_000  # cells, for one lane
 SAMPLE_SIZES = (32, 128, 512, 2048)
 
-Built = TypeVar("Built")
-_LOCK = Lock()
+
+def _direct(step: Step, density: Density | None) -> Ladder:
+    return [_build(Direct, density)] if density and density.is_static else []
+
+
+def _kalman(step: Step, density: Density | None) -> Ladder:
+    return [_build(Kalman, linear)] if (linear := linear_form(step, density)) else []
+
+
+def _copula_grids(step: Step, density: Density | None) -> Ladder:
+    if not (density and (network := network_form(step))):
+        return []
+    sizes = [size for size in (16, *GRID_SIZES) if size ** table_rank(network) < LARGEST_TABLE]
+    return [_build(NetworkGrid, network, size) for size in sizes] if len(sizes) > 1 else []
+
+
+def _chain_grids(step: Step, density: Density | None) -> Ladder:
+    if not (density and (chain := chain_form(step, density))):
+        return []
+    return [_build(Laplace, density), *(_build(ChainGrid, chain, size) for size in GRID_SIZES)]
+
+
+def _laplace(step: Step, density: Density | None) -> Ladder:
+    if not density:
+        return []
+    laplace = _build(Laplace, density)
+    return [laplace, *(_build(Sampled, laplace, draws) for draws in SAMPLE_SIZES)]
+
+
+# The first that applies is used. `density` is None where an observation cannot be solved for a
+# disturbance of its own step.
+METHODS: tuple[Callable[[Step, Density | None], Ladder], ...] = (
+    _direct,
+    _kalman,
+    _copula_grids,
+    _chain_grids,
+    _laplace,
+)
+
+
+@dataclass(frozen=True)
+class Methods:
+    ladder: Ladder
+    step: Step
+    density: Density | None
+    states: tuple[Hidden, ...]  # those that are reported
+
+    @classmethod
+    def of(cls, data: Data) -> Methods:
+        """Needs a few simulated data sets, on which it checks that the data have a density."""
+        step, density, refusal = inline(data.subset(8, 2000)), None, None
+        try:
+            density = derive(step)
+        except ModelError as error:
+            refusal = error
+        ladder = next(filter(None, (applies(step, density) for applies in METHODS)), [])
+        if not ladder or (len(ladder) == 1 and not _is_finite(ladder[0], step.data)):
+            raise refusal or no_density(step.observations[-1])
+        internal = {equation.name for equation in data.structure.equations if equation.internal}
+        return cls(ladder, step, density, tuple(s for s in step.hidden if s.name not in internal))
+
+    @property
+    def main(self) -> Method:
+        """The cheapest."""
+        return self.ladder[0]
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.ladder) == 1
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the parameters and the data leave nothing random."""
+        return bool(self.density and self.density.is_static)
+
+    @property
+    def has_hidden_states(self) -> bool:
+        return bool(self.states) and not self.is_static
+
+    @cached_property
+    def joint(self) -> Method | None:
+        """The method that can also maximise the states out, if the model has a joint density."""
+        if self.main.has_joint:
+            return self.main
+        return _build(Laplace, self.density) if self.density else None
+
+    @cached_property
+    def edges(self) -> tuple[Method, ...]:
+        """Their terms are the ends of the data's range, where parameters move them."""
+        if not (self.density and self.is_static):
+            return ()
+        ends = support_edges(self.step)
+        return tuple(_build(Direct, replace(self.density, terms=(end,))) for end in ends)
+
+    def by_name(self) -> dict[str, Method]:
+        """A name is how a choice travels to another process."""
+        return {method.name: method for method in self.ladder}
+
+    def smoother(self, method: Method) -> Method:
+        return method if method.has_states else self.main
+
+
+def _is_finite(method: Method, data: Data) -> bool:
+    data = data.subset(2, 50)
+    truth = np.tile(true_values(data.structure), (data.count, 1))
+    likelihood = Likelihood(method, data, compiled=False, tolerance=1e-4)
+    return bool(np.isfinite(likelihood(truth, np.arange(data.count))).any())
+
+
+_LOCK = RLock()
 
 
 @lru_cache(maxsize=64)
@@ -41,86 +151,3 @@ def _build[Built](kind: Callable[..., Built], *form: Any) -> Built:
     """Equal forms share one method, and with it the compiled code."""
     with _LOCK:
         return _remembered(kind, *form)
-
-
-@dataclass(frozen=True)
-class Methods:
-    main: Method  # exact where the model allows, else Laplace
-    joint: Method | None  # None where no observed equation can be solved for a disturbance
-    density: Density | None
-    grid_form: Chain | Network | None
-    states: tuple[Hidden, ...]
-    edges: tuple[Method, ...] = ()  # give the ends of the data's range, where parameters move them
-
-    @classmethod
-    def of(cls, data: Data) -> Methods:
-        """Needs a few simulated data sets, on which it checks that the data have a density."""
-        step = inline(data.subset(8, 2000))
-        try:
-            density = derive(step)
-        except ModelError as error:
-            # Noise that reaches an observation only at later steps is fine for a Kalman filter.
-            if not (linear := linear_form(step, None)):
-                raise
-            methods = cls(_build(Kalman, linear), None, None, None, linear.states)
-            if not methods.is_finite(step.data):
-                raise error from None
-            return methods
-        grid_form = None
-        main: Method | None = None
-        joint: Method | None = None
-        if density.is_static:
-            main = joint = _build(Direct, density)
-        elif linear := linear_form(step, density):
-            main = _build(Kalman, linear)
-            joint = main if linear.joint else None
-        else:
-            grid_form = network_form(step) or chain_form(step, density)
-        joint = joint or _build(Laplace, density)
-        edges = tuple(
-            _build(Direct, replace(density, terms=(edge,)))
-            for edge in (support_edges(step) if density.is_static else ())
-        )
-        methods = cls(main or joint, joint, density, grid_form, density.states, edges)
-        if methods.is_exact and not methods.is_finite(step.data):
-            raise no_density(step.observations[-1])
-        return methods
-
-    @property
-    def is_exact(self) -> bool:
-        return not isinstance(self.main, Laplace)
-
-    @property
-    def is_static(self) -> bool:
-        return isinstance(self.main, Direct)
-
-    @property
-    def has_hidden_states(self) -> bool:
-        """Whether the model has hidden variables that the data and parameters leave uncertain."""
-        return bool(self.states) and not self.is_static
-
-    def grids(self) -> list[Method]:
-        """Ever finer grid filters, if the model has one random state or is a copula network."""
-        if isinstance(form := self.grid_form, Network):
-            sizes = [size for size in (16, *GRID_SIZES) if size ** table_rank(form) < LARGEST_TABLE]
-            return [_build(NetworkGrid, form, size) for size in sizes]
-        return [_build(ChainGrid, form, size) for size in GRID_SIZES] if form else []
-
-    def samplers(self) -> list[Method]:
-        return [_build(Sampled, self.main, draws) for draws in SAMPLE_SIZES]
-
-    def by_name(self) -> dict[str, Method]:
-        """All by name, which is how a choice travels to another process."""
-        others = [] if self.is_exact else [*self.grids(), *self.samplers()]
-        return {method.name: method for method in [self.main, *others]}
-
-    def smoother(self, method: Method) -> Method:
-        """`method`, unless it cannot follow every hidden variable."""
-        partial = isinstance(method, Grid) and not method.has_states
-        return self.main if partial else method
-
-    def is_finite(self, data: Data) -> bool:
-        data = data.subset(2, 50)
-        truth = np.tile(true_values(data.structure), (data.count, 1))
-        values = Likelihood(self.main, data, compiled=False)(truth, np.arange(data.count))
-        return bool(np.isfinite(values).any())

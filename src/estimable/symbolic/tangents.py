@@ -48,6 +48,10 @@ def _broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     return tuple(_broadcast_to(x, shape) for x in arrays)
 
 
+def _take(x: Dual, indices: Array, axis: int) -> Dual:
+    return Dual(x.value.take(indices, axis), x.tangent.take(indices, x.tangent_axes(axis)))
+
+
 def _take_along_axis(x: Dual, indices: Array, axis: int) -> Dual:
     picked = np.take_along_axis(x.tangent, indices[None], x.tangent_axes(axis))
     return Dual(np.take_along_axis(x.value, indices, axis), picked)
@@ -130,6 +134,7 @@ RULES.update(
         np.mean: Dual.mean,
         np.max: Dual.max,
         np.min: Dual.min,
+        np.take: _take,
         np.take_along_axis: _take_along_axis,
         np.pad: _pad,
         np.diagonal: _diagonal,

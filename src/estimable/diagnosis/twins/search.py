@@ -135,11 +135,10 @@ def _confirmed(rough: Divergence, fine: Divergence, points: Floats, known: Float
 
 def folding(divergence: Divergence, point: Floats) -> Twin:
     """The linear map from a step off the twin to the step off the truth with the same rows."""
-    steps = np.diag(0.01 * divergence.reach)
-
-    def slopes(centre: Floats) -> Floats:
-        ahead, behind = np.split(divergence.changes(centre + np.vstack([steps, -steps])), 2)
-        return np.nan_to_num(ahead - behind).T
-
-    in_steps = np.linalg.lstsq(slopes(divergence.origin), slopes(point))[0]
-    return Twin(point, steps @ in_steps / np.diag(steps))
+    here, there = (
+        np.nan_to_num(slopes) * divergence.reach
+        for slopes in (divergence.slopes, divergence.jacobian(point[None])[1][0])
+    )
+    return Twin(
+        point, divergence.reach[:, None] * np.linalg.lstsq(here, there)[0] / divergence.reach
+    )

@@ -6,11 +6,11 @@ from types import ModuleType
 import numpy as np
 
 from estimable.likelihood.kernel import Kernel, Lanes
+from estimable.likelihood.method import Method
 from estimable.symbolic.backend import Array
 
 
-class Grid:
-    stepwise = True
+class Grid(Method):
     has_states: bool  # whether `smooth` covers every hidden variable
     _terms: Kernel
 

@@ -14,6 +14,7 @@ import numpy as np
 from estimable.likelihood.data import measured
 from estimable.likelihood.density import LOG_2PI, Density
 from estimable.likelihood.kernel import JOINT, Context, Kernel, Lanes, Recursion, work
+from estimable.likelihood.method import Method
 from estimable.likelihood.step import Carry, Hidden, Step, split_carries
 from estimable.likelihood.terms import Terms
 from estimable.symbolic import matrix
@@ -73,12 +74,11 @@ def linear_form(step: Step, density: Density | None) -> Linear | None:
     return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint)
 
 
-class Kalman:
+class Kalman(Method):
     name = "exact (Kalman filter)"
-    stepwise = True
 
     def __init__(self, form: Linear) -> None:
-        self.form = form
+        self.form, self.has_joint = form, bool(form.joint)
         size, count = len(form.latent), len(form.readings)
         mean = [carry.symbol for carry in form.latent]
         covariance = matrix.symmetric_of("covariance", size)

@@ -19,6 +19,7 @@ from estimable.likelihood.laplace.riccati import (
     stored_entries,
     stored_laws,
 )
+from estimable.likelihood.method import Method
 from estimable.likelihood.step import Carry
 from estimable.symbolic import matrix
 from estimable.symbolic.derivative import jacobian
@@ -40,9 +41,10 @@ class Mode(NamedTuple):
     once: list[Any]
 
 
-class Laplace:
+class Laplace(Method):
     name = "Laplace approximation"
-    stepwise = False
+    stepwise = decisive = False
+    has_joint = True
     width = 512
 
     def __init__(self, density: Density) -> None:
@@ -90,7 +92,7 @@ class Laplace:
         return 4 * self.mode.size
 
     def terms(self, lanes: Lanes) -> Any:
-        return np.asarray(self.mode(lanes).value)[None]
+        return self.mode(lanes).value[None]
 
     def smooth(self, lanes: Lanes) -> Sequence[Any]:
         moments = self._smoother(lanes, self.mode(lanes))

@@ -10,11 +10,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, roots_hermitenorm
+from scipy.special import roots_hermitenorm
 
 from estimable.arrays import Floats
 from estimable.likelihood.kernel import Context, Kernel, Lanes, Recursion
 from estimable.likelihood.laplace.mode import COST, Laplace, Mode
+from estimable.likelihood.method import Method
+from estimable.numerics.averages import log_sum_exp
 from estimable.points.design import design
 from estimable.symbolic import matrix
 from estimable.symbolic.expression import ZERO, substitute
@@ -22,7 +24,8 @@ from estimable.symbolic.expression import ZERO, substitute
 BATCH = 16  # draws a call
 
 
-class Sampled:
+class Sampled(Method):
+    decisive = False
     width = Laplace.width
 
     def __init__(self, laplace: Laplace, draws: int) -> None:
@@ -47,11 +50,11 @@ class Sampled:
             batch = points[start : start + BATCH].T[..., None]
             later = np.zeros((each, lanes.capacity, BATCH, 1))
             later[:, :steps] = batch[starts:].reshape(drawn_steps, each, BATCH, 1).swapaxes(0, 1)
-            costs = np.asarray(kernel(lanes, mode, [*batch[:starts]], [*later]))[:steps]
+            costs = kernel(lanes, mode, [*batch[:starts]], [*later])[:steps]
             with np.errstate(invalid="ignore", divide="ignore"):
                 # A draw that leaves the model's domain has no weight.
-                logs = np.fmax(log_weights[start : start + BATCH, None] - costs, -np.inf)
-                total = np.logaddexp(total, logsumexp(logs, axis=1))
+                logs = log_weights[start : start + BATCH, None] - costs
+                total = np.logaddexp(total, log_sum_exp(logs, axis=1))
         return np.where(np.isnan(mode.value), np.nan, total)  # draws far from the mode mislead
 
     def smooth(self, lanes: Lanes) -> Sequence[Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from estimable.likelihood.data import ONLY, Data
 from estimable.likelihood.method import Likelihood, Method
 from estimable.model.simulate import noise_dimension
 from estimable.numerics.newton import Climb, maximise
+from estimable.numerics.refine import refine
 from estimable.results.outcomes import UNBOUNDED
 from estimable.symbolic.expression import Expr
 
@@ -63,8 +63,8 @@ class Problem:
 
 def first_problem(scenario: Scenario, values: Floats) -> Problem:
     """With a grid filter where there is one, since it needs no guess of the states."""
-    grids, space = scenario.methods.grids(), Space(scenario.structure)
-    method = grids[1] if grids else scenario.methods.main
+    space, decisive = Space(scenario.structure), scenario.refined(0.03)
+    method = decisive.level if decisive else scenario.methods.main
     return Problem(scenario, values, FitSetup(method.name, np.diag(0.1 * _sizes(space))))
 
 
@@ -205,15 +205,7 @@ def refined(problem: Problem, error: float = 2e-3) -> Problem:
         likelihood = Likelihood.quickest(method, posterior.likelihood.data)
         return likelihood(theta, np.zeros(len(theta), dtype=int))
 
-    errors: dict[str, float] = {}
-    for ladder, wanted in [
-        (methods.grids()[1:], error),
-        ([methods.main, *methods.samplers()], ACCURATE),
-    ]:
-        for method, (coarse, fine) in zip(ladder, pairwise(map(heights, ladder)), strict=False):
-            with np.errstate(invalid="ignore"):
-                errors[method.name] = float(np.nan_to_num(np.abs(coarse - fine), nan=np.inf).max())
-            if errors[method.name] < wanted:
-                return problem.using(method=method.name, error=errors[method.name])
-    best = min(errors, key=errors.__getitem__)
-    return problem.using(method=best, error=errors[best])
+    ladder = [method for method in methods.ladder if method.decisive]
+    wanted = 2e-3 if ladder else ACCURATE
+    found = refine(ladder or methods.ladder, heights, wanted, lambda gaps: np.abs(gaps).max())
+    return problem.using(method=found.level.name, error=found.error)

@@ -1,0 +1,117 @@
+"""The information of independent observations, from one solve with sensitivities.
+
+Each observation's squared score is integrated over its own distribution. For a normal one that
+takes three nodes, and is exact.
+"""
+
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from estimable.arrays import Floats
+from estimable.errors import ModelError
+from estimable.likelihood.data import Data
+from estimable.likelihood.density import Density
+from estimable.likelihood.kernel import Lanes
+from estimable.likelihood.method import MOST_TANGENTS
+from estimable.likelihood.methods import Methods
+from estimable.likelihood.step import reached
+from estimable.likelihood.terms import Outputs
+from estimable.model.simulate import noise_dimension, true_values
+from estimable.numerics.refine import refine
+from estimable.numerics.square_roots import triangular
+from estimable.symbolic.expression import symbol, total
+from estimable.symbolic.tangents import Dual, as_dual
+
+ACCURACY = 2e-4  # relative, so that a standard deviation is right to four digits
+ROUGH = 5e-3  # design data do as well as this
+REACH = 8.0  # normal scores beyond this have no weight in double precision
+TOLERANCE = 1e-10
+
+
+class Nodes(NamedTuple):
+    """Normal scores, placed by Gauss and Hermite's rule or evenly."""
+
+    count: int
+    even: bool
+
+    def rule(self) -> tuple[Floats, Floats]:
+        if self.even:
+            scores = np.linspace(-REACH, REACH, self.count)
+            weights = np.exp(-0.5 * scores**2)
+        else:
+            scores, weights = hermegauss(self.count)
+        return scores, weights / weights.sum()
+
+
+LEVELS = [Nodes(3, False), Nodes(4, False), *(Nodes(n, True) for n in (48, 96, 256, 1024, 4096))]
+
+
+def of_independent_observations(methods: Methods, data: Data) -> Floats | None:
+    structure = data.structure
+    if not (methods.density and methods.is_static):
+        return None
+    if not (terms := _separate_terms(methods.density, structure.observed)):
+        return None
+    counted = {eq.name for eq in structure.equations if eq.draw and eq.draw.distribution.discrete}
+    roots = cache(partial(_roots, terms, data, counted))
+    levels = [level for level in LEVELS if level.even or not counted]
+
+    def diagonal(level: Nodes) -> Floats:
+        return np.log((roots(level) ** 2).sum(axis=(0, 1)) + np.finfo(float).tiny)
+
+    try:
+        found = refine(levels, diagonal, ACCURACY, lambda gaps: np.abs(gaps).max())
+    except ModelError:  # the model overflows far out in a tail
+        return None
+    return roots(found.finer) if found.error < ROUGH else None
+
+
+@lru_cache(maxsize=32)
+def _separate_terms(density: Density, observed: tuple[str, ...]) -> Outputs | None:
+    """Each observed variable's log density, if none depends on another or on the past."""
+    data = [symbol(name, 0) for name in observed]
+    terms = [total(term for term in density.terms if own in term.symbols) for own in data]
+    carried = reached([c.symbol for c in density.known], density.known)
+    for own, term in zip(data, terms, strict=True):
+        past = reached(term.symbols & carried - {own}, density.known)
+        if past.intersection(data) or term.symbols.intersection(data) - {own}:
+            return None
+    return Outputs(density.known, terms)
+
+
+def _roots(terms: Outputs, like: Data, counted: set[str], level: Nodes) -> Floats:
+    """Data set k has every disturbance at node k."""
+    structure, steps, (scores, weights) = like.structure, like.steps, level.rule()
+    series, truth = structure.series, true_values(structure)
+    # One more node at each end shows a count's neighbours.
+    scores = np.pad(scores, 1, mode="edge")
+    batch = max(1, MOST_TANGENTS // (steps * series * len(truth) * len(structure.observed)))
+    root = np.zeros((series, 0, len(truth)))
+    means = np.zeros((len(structure.observed), len(truth), steps, series))
+    for start in range(0, level.count, batch):
+        nodes = scores[start : start + batch + 2]
+        points = np.broadcast_to(nodes[:, None], (len(nodes), noise_dimension(structure, steps)))
+        data = Data.simulated(structure, points, steps)
+        index = np.arange(series, (len(nodes) - 1) * series)
+        theta = Dual.seeded(np.tile(truth, (len(index), 1)))
+        found = terms(Lanes(data, theta, index, False, TOLERANCE))
+        for name, term, mean in zip(structure.observed, found, means, strict=True):
+            term = as_dual(term, len(truth)).reshape(steps, -1, series)
+            mass = weights[start : start + batch, None]
+            if name in counted:
+                values = data.paths[symbol(name, 0)].reshape(steps, -1, series).copy()
+                values[:, 0] -= start == 0
+                values[:, -1] += start + batch >= level.count
+                # A count stands for all those that lie nearer to it than to the next node's.
+                mass = np.exp(term.value) * (values[:, 2:] - values[:, :-2]) / 2
+            # Far out, a value may round to the end of its range, where it has no density.
+            lost = ~np.isfinite(term.value) & ~(mass > ACCURACY**2)
+            rows = np.where(lost, 0.0, term.tangent * np.sqrt(mass))
+            root = triangular(root, rows.reshape(len(truth), -1, series).T)
+            mean += (rows * np.sqrt(np.where(lost, 0.0, mass))).sum(axis=2)
+    # Scores that do not average to zero mean too few nodes, or a density that is wrong.
+    balanced = (means**2).sum(axis=(0, 2, 3)) <= ROUGH * (root**2).sum(axis=(0, 1))
+    return np.where(balanced.all(), root, np.nan)

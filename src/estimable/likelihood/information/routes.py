@@ -1,0 +1,18 @@
+"""The ordered list of exact routes to the information."""
+
+from collections.abc import Callable
+
+from estimable.arrays import Floats
+from estimable.likelihood.data import Data
+from estimable.likelihood.information.independent import of_independent_observations
+from estimable.likelihood.methods import Methods
+
+# A route gets a few simulated data sets, and gives None if it does not apply. Otherwise it gives
+# square roots, shaped (series, rows, parameters): `root.T @ root` is the information of one series
+# at the true values. Roots keep the digits that a collinear model needs.
+ROUTES: tuple[Callable[[Methods, Data], Floats | None], ...] = (of_independent_observations,)
+
+
+def exact_information(methods: Methods, data: Data) -> Floats | None:
+    roots = (route(methods, data) for route in ROUTES)
+    return next((root for root in roots if root is not None), None)

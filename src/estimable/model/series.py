@@ -1,0 +1,27 @@
+"""Series that are treated alike, and so can share their work."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from estimable.arrays import Floats, Indices
+from estimable.model.structure import Structure
+
+
+def kinds_of(tables: Iterable[Floats], series: int) -> tuple[Indices, Indices]:
+    """The first series of each kind, and the kind of each series. Tables have a row a series."""
+    kinds: dict[bytes, int] = {}
+    rows = np.hstack([np.empty((series, 0)), *tables])
+    each = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in rows])
+    return np.unique(each, return_index=True)[1], each
+
+
+def distinct_series(structure: Structure) -> tuple[Structure, Indices]:
+    """The structure with one series of each kind, and how many series each stands for."""
+    tables = [values for values in structure.inputs.values() if values.ndim == 2]
+    first, kinds = kinds_of(tables, structure.series)
+    if len(first) < structure.series:
+        inputs = {n: u[first] if u.ndim == 2 else u for n, u in structure.inputs.items()}
+        structure = replace(structure, inputs=inputs, series=len(first))
+    return structure, np.bincount(kinds)
