@@ -13,6 +13,7 @@ from estimable.symbolic.backend import NUMPY, jax_backend
 from estimable.symbolic.derivative import derivative, is_affine
 from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import ONE, ZERO, apply, exp, number, sqrt, symbol, walk, where
+from estimable.symbolic.tangents import Dual
 
 x, y, z, time, a, b, c, dt = map(symbol, ["x", "y", "z", "time", "a", "b", "c", "dt"])
 SIR = {x: -a * x * y, y: a * x * y - b * y}
@@ -30,6 +31,14 @@ def solved(rates, initial, duration=1.0, start=0.0):
 def run(roots, values=None, tolerance=1e-10):
     backend = replace(NUMPY, tolerance=tolerance)
     return np.array(np.broadcast_arrays(*evaluate(roots, values or {}, backend)))
+
+
+def tangents(roots, values, tolerance=1e-10):
+    """The derivative of each root in each of the values."""
+    seeded = Dual.seeded(np.array(list(values.values()), dtype=float))
+    backend = replace(NUMPY, tolerance=tolerance)
+    found = evaluate(roots, dict(zip(values, seeded, strict=True)), backend)
+    return np.array([dual.tangent for dual in found])
 
 
 def oracle(rates, initial, duration, values):
@@ -139,6 +148,44 @@ def test_derivatives_agree_with_differences(rates, values):
         assert exact == pytest.approx((up - down) / (2e-4 * value), rel=1e-4, abs=1e-15)
 
 
+@pytest.mark.parametrize(
+    ("rates", "values"),
+    [
+        ({x: -a * x * y * time, y: a * x * y - b * y}, {a: 0.6, b: 0.2}),
+        ({x: -a * x + b * y + a, y: a * x - b * y}, {a: 0.6, b: 0.2}),
+        ({x: -a * x, y: a * x - b * y, z: b * y + 1 - 3 * z}, {a: 0.6, b: 2.0}),
+        ({x: -a * x, y: a * x - b * y, z: b * y + 1 - 3 * z}, {a: 0.6, b: 0.6}),
+        (BINDING, {a: 1e5, b: 1e4}),
+    ],
+)
+def test_tangents_agree_with_the_sensitivity_equations(rates, values):
+    values = {**values, c: 0.8, dt: 1.5}
+    ends = solved(rates, [c, 0.3, 0][: len(rates)], dt, start=c)
+    roots = [*ends, derivative(ends[1], b)]
+    exact = [run([derivative(root, variable) for root in roots], values) for variable in values]
+    sizes = np.array(list(values.values()))[:, None]
+    np.testing.assert_allclose(tangents(roots, values).T * sizes, exact * sizes, 1e-7, 1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_tangents_do_not_depend_on_units(unit):
+    def slopes(unit):
+        rates = {x: -a * x * y + b * z / unit, y: 1 - y - x * y, z: unit * a * x * y - b * z}
+        return tangents(solved(rates, [2, 1, 0], 5), {a: 1e4, b: 1e3}, 1e-6) / [[1], [1], [unit]]
+
+    np.testing.assert_allclose(slopes(unit), slopes(1), rtol=1e-9)
+
+
+def test_tangents_follow_a_switch_that_the_states_set_off():
+    (end,) = solved({x: where(x < a, b, 0.5)}, [c])  # a + (1 - (a - c) / b) / 2
+    assert tangents([end], {a: 1, b: 2, c: 0})[0] == pytest.approx([0.75, 0.125, 0.25], rel=1e-8)
+
+
+def test_a_step_of_no_length_has_a_tangent_in_its_length():
+    found = tangents(solved({x: -x * x}, [c], dt), {c: 3, dt: 0})
+    assert found[0] == pytest.approx([1, -9])
+
+
 def test_a_tank_that_runs_dry():
     assert run(solved({x: where(x > 0, -3, 0)}, [1]), tolerance=1e-8) == pytest.approx(0, abs=1e-7)
 
@@ -146,6 +193,9 @@ def test_a_tank_that_runs_dry():
 def test_sensitivities_are_accurate_where_the_state_rests():
     (end,) = solved({x: -5 * x + x * x}, [c])
     assert run([derivative(end, c)], {c: 0.0}) == pytest.approx(np.exp(-5), rel=1e-7)
+    for duration in (1, 3):
+        found = tangents(solved({x: -5 * x + x * x}, [c], duration), {c: 0.0})
+        assert found == pytest.approx(np.exp(-5 * duration), rel=1e-7, abs=1e-10)
 
 
 @pytest.mark.parametrize("factor", [ONE, time])

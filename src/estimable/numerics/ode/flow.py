@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from estimable.numerics.exponential import exponential
-from estimable.numerics.ode.block import CLOCK, Ode, argument, comparisons, unknown
+from estimable.numerics.ode.block import Ode
+from estimable.numerics.ode.system import CLOCK, argument, comparisons, unknown
 from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.expression import (
     ZERO,
     Expr,
-    component,
+    components,
     maximum,
     minimum,
     substitute,
@@ -91,13 +92,13 @@ def _solved(
     # On a clock that runs from 0 to 1, start and duration are arguments like any other.
     renamed = {state: unknown(i) for i, state in enumerate(states)}
     sides = substitute(sides, {**renamed, time: start + duration * CLOCK})
-    sides = [duration * side for side in sides]
     moving = {CLOCK, *renamed.values()}
     held = [
         node
         for node in walk(sides, into=lambda node: bool(node.symbols & moving))
         if node.symbols.isdisjoint(moving) and node.op != "number"
     ]
-    arguments = {node: argument(len(states) + i) for i, node in enumerate(held)}
-    ode = Ode(tuple(substitute(sides, arguments)))
-    return [component(ode, initial + held, (i, ())) for i in range(len(states))]
+    arguments = {node: argument(i) for i, node in enumerate(held, len(states) + 1)}
+    ode = Ode(tuple(argument(len(states)) * side for side in substitute(sides, arguments)))
+    end = components(ode, [*initial, duration, *held])
+    return [end((i, ())) for i in range(len(states))]

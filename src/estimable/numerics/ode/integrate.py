@@ -1,25 +1,23 @@
-"""Solve many ODEs at once from time 0 to 1, each lane with steps of its own.
+"""Solve many ODEs at once, each lane with steps of its own.
 
 Lanes start on an explicit method, and those that prove stiff finish on an implicit one. No error
 is compared with a number that has units.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from estimable.numerics.ode.steppers import (
-    RADAU_STAGES,
-    Gauge,
-    System,
-    Trial,
-    dormand_prince,
-    radau,
-)
-from estimable.symbolic.backend import Backend
+from estimable.numerics.ode.steppers import Outcome, Radau, Trial, dormand_prince, radau
+from estimable.numerics.ode.system import Gauge, System
+from estimable.numerics.ode.tangents import AT_REST, Tangents
+from estimable.symbolic.backend import Array
 
 _GROUP = 64  # lanes; compiled code needs a fixed number
+_COMPILED_STAGES = 7  # its tolerance is not known beforehand
 _TIGHTEST = 1e-13
 _ROUNDING = 4e-16
 _UNDERFLOW = 1e-290
@@ -28,107 +26,153 @@ _DEEPEST_DECAY = 1e-25
 
 
 class _Progress(NamedTuple):
-    attempts: Any
-    time: Any
-    step: Any  # NaN in a lane that cannot start
-    y: Any
-    gauge: Gauge
-    peak: Any  # the largest size so far
-    foreseen: Any  # a size towards which a state is still growing
+    attempts: Array
+    time: Array
+    step: Array  # NaN in a lane that cannot start
+    y: Array
+    peak: Array  # the largest size so far
+    foreseen: Array
+    rates: Array  # from here on, the gauge
+    gross: Array
+    speed: Array
+    regime: Array
+
+    @property
+    def gauge(self) -> Gauge:
+        return Gauge(*self[-len(Gauge._fields) :])
+
+    def only(self, lanes: Array) -> _Progress:
+        return _Progress(*(part[..., lanes] for part in self))
 
 
-def integrate(backend: Backend, system: System, start: Any) -> Any:
-    """The states at time 1, or NaN in a lane that does not get there in a bounded effort."""
-    xp = backend.xp
-    tolerance = xp.maximum(backend.tolerance, _TIGHTEST)
+def integrate(system: System, start: Array, end: float, tangents: Tangents | None = None) -> Array:
+    """The states at time `end`, or NaN in a lane that does not get there in a bounded effort."""
+    xp = system.backend.xp
+    tolerance = xp.maximum(system.backend.tolerance, _TIGHTEST)
+    if xp is np:
+        # With so many stages, a step is about as long as the fastest time constant.
+        method = radau(max(3, round(2 - math.log10(tolerance) / 2)))
+        explicit, order, reach, budget, stable = method.explicit, 2 * method.stages - 1, 1.2, 6, 3
+    else:
+        method, budget = radau(_COMPILED_STAGES), 8 * tolerance**-0.2
+        explicit, order, reach, stable = dormand_prince, 5, 2.5 * tolerance**0.2, 2 * budget
     time = xp.zeros(start.shape[-1])
     gauge = system.gauge(time, start)
     # A first step that is seldom rejected keeps the result smooth in the parameters.
-    first = 1 / (0.5 + 0.4 * gauge.speed * tolerance**-0.2)
+    first = 1 / xp.maximum(0.5, gauge.speed / reach)
     first = xp.where(xp.isfinite(_sum_rows(start + gauge.rates)), first, np.nan)
-    state = _Progress(0, time, first, start, gauge, abs(start), xp.zeros_like(start))
+    state = _Progress(
+        xp.zeros_like(time), time, first, start, abs(start), xp.zeros_like(start), *gauge
+    )
 
-    def is_mild(state: _Progress) -> Any:
-        # Stability holds the explicit method to steps below about 3 / speed.
-        budget = 8 * tolerance**-0.2
-        stiff = state.gauge.speed * (1 - state.time) > 2 * budget
-        return ~stiff & (state.attempts < budget) & (state.step > _ROUNDING * first)
+    def is_mild(state: _Progress) -> Array:
+        return (state.speed * (end - state.time) < stable) & (state.attempts < budget)
 
-    state = _advance(backend, system, state, tolerance, dormand_prince, 5, is_mild)
-    return _finish_implicitly(backend, system, state, tolerance)
-
-
-def _finish_implicitly(backend: Backend, system: System, state: _Progress, tolerance: Any) -> Any:
-    """Unfinished lanes are gathered into groups, so that a few hard ones slow no others."""
-    xp = backend.xp
-    unfinished = (state.time < 1) & ~xp.isnan(state.step)
-    count = unfinished.sum()
-    size = count if xp is np else min(len(unfinished), _GROUP)
-
-    def has_budget(state: _Progress) -> Any:
-        return state.attempts < 50 * tolerance ** (-1 / RADAU_STAGES)
-
-    def finish_group(progress: Any) -> Any:
-        done, result = progress
-        rank = xp.cumsum(unfinished) - 1
-        # A group that is not full repeats its last lane.
-        lanes = xp.searchsorted(rank, xp.minimum(done + xp.arange(size), count - 1))
-        time, y, peak, foreseen, *gauge = (
-            part[..., lanes]
-            for part in (state.time, state.y, state.peak, state.foreseen, *state.gauge)
-        )
-        # Once its transients have died out, a stiff system often needs a single step.
-        group = _Progress(0, time, xp.ones(size), y, Gauge(*gauge), peak, foreseen)
-        group = _advance(
-            backend, system.only(lanes), group, tolerance, radau, RADAU_STAGES, has_budget
-        )
-        ends = _ends(xp, group)[..., xp.clip(rank - done, 0, size - 1)]
-        return done + size, xp.where(unfinished & (rank >= done), ends, result)
-
-    start = (0, _ends(xp, state))
-    return backend.while_loop(lambda progress: progress[0] < count, finish_group, start)[1]
+    solver = _Solver(end, tolerance, method, tangents)
+    state = solver.advance(system, state, explicit, order, is_mild)
+    return solver.finish_implicitly(system, state)
 
 
-def _ends(xp: Any, state: _Progress) -> Any:
-    return xp.where(state.time >= 1, state.y, np.nan)
+@dataclass(frozen=True)
+class _Solver:
+    end: float
+    tolerance: Array
+    method: Radau
+    tangents: Tangents | None
 
+    def finish_implicitly(self, system: System, state: _Progress) -> Array:
+        """Unfinished lanes are gathered into groups, so that a few hard ones slow no others."""
+        xp, method = system.backend.xp, self.method
+        unfinished = (state.time < self.end) & ~xp.isnan(state.step)
+        count = unfinished.sum()
+        size = count if xp is np else min(len(unfinished), _GROUP)
 
-def _advance(
-    backend: Backend,
-    system: System,
-    start: _Progress,
-    tolerance: Any,
-    method: Callable[[Backend, System, Trial], tuple[Any, Any, Gauge]],
-    order: int,
-    suits: Callable[[_Progress], Any],
-) -> _Progress:
-    """Step each lane for as long as the method suits it."""
-    xp = backend.xp
-    # Sensitivities are measured against their peak: most of them die out in a stiff system.
-    decay = np.where(np.arange(len(start.y)) == 0, _DEEPEST_DECAY, 1.0)[:, None, None]
+        def has_budget(state: _Progress) -> Array:
+            return state.attempts < 100 * self.tolerance ** (-1 / 8)
 
-    def is_active(state: _Progress) -> Any:
-        return (state.time < 1) & (state.time + state.step > state.time) & suits(state)
+        def finish_group(progress: tuple[Array, Array]) -> tuple[Array, Array]:
+            done, result = progress
+            rank = xp.cumsum(unfinished) - 1
+            # A group that is not full repeats its last lane.
+            lanes = xp.searchsorted(rank, xp.minimum(done + xp.arange(size), count - 1))
+            group = state.only(lanes)
+            if self.end < math.inf:  # after its transients, a stiff system often needs one step
+                group = group._replace(step=xp.where(group.time > 0, group.step, self.end))
+            order = method.stages + 2
+            group = self.advance(system.only(lanes), group, method.implicit, order, has_budget)
+            ends = xp.where(group.time >= self.end, group.y, np.nan)
+            ends = ends[..., xp.clip(rank - done, 0, size - 1)]
+            return done + size, xp.where(unfinished & (rank >= done), ends, result)
 
-    def attempt(state: _Progress) -> _Progress:
-        active, before = is_active(state), state.gauge
-        last = state.step >= 1 - state.time
-        h = xp.where(last, 1 - state.time, state.step)
+        start = (0, xp.where(state.time >= self.end, state.y, np.nan))
+        return system.backend.while_loop(lambda now: now[0] < count, finish_group, start)[1]
 
-        def excess(error: Any, y: Any, switched: Any = False) -> Any:
-            floor = xp.maximum(state.foreseen, xp.where(switched, 1.0, decay) * state.peak)
-            size = xp.maximum(xp.maximum(abs(state.y), abs(y)), floor)
-            allowed = tolerance * size + _ROUNDING * h * before.gross + _UNDERFLOW
+    def advance(
+        self,
+        system: System,
+        state: _Progress,
+        stepper: Callable[[System, Trial], tuple[Outcome, Gauge]],
+        order: int,
+        suits: Callable[[_Progress], Array],
+    ) -> _Progress:
+        """Step each lane for as long as the method suits it."""
+
+        def is_active(state: _Progress) -> Array:
+            ahead = state.time + state.step
+            return (state.time < self.end) & (state.time < ahead) & (ahead < np.inf) & suits(state)
+
+        if system.backend.xp is not np:
+            return system.backend.while_loop(
+                lambda state: is_active(state).any(),
+                lambda state: self._attempt(system, state, is_active(state), stepper, order),
+                state,
+            )
+        while (active := is_active(state)).any():
+            if active.all():
+                state = self._attempt(system, state, active, stepper, order)
+                continue
+            few = system.only(active), state.only(active), active[active]
+            state = _Progress(*(part.copy() for part in state))
+            for part, new in zip(state, self._attempt(*few, stepper, order), strict=True):
+                part[..., active] = new
+        return state
+
+    def _attempt(
+        self,
+        system: System,
+        state: _Progress,
+        active: Array,
+        stepper: Callable[[System, Trial], tuple[Outcome, Gauge]],
+        order: int,
+    ) -> _Progress:
+        xp, before, left = system.backend.xp, state.gauge, self.end - state.time
+        last = state.step >= left
+        h = xp.where(last, left, xp.minimum(state.step, left / 2))
+        # Sensitivities are measured against their peak: most of them die out in a stiff system.
+        decay = np.where(np.arange(len(state.y)) == 0, _DEEPEST_DECAY, 1.0)[:, None, None]
+        least = xp.maximum(xp.maximum(abs(state.y), state.foreseen), decay * state.peak)
+        rounding = _ROUNDING * h * before.gross + _UNDERFLOW
+
+        def excess(error: Array, y: Array) -> Array:
+            allowed = self.tolerance * xp.maximum(least, abs(y)) + rounding
             return xp.sqrt(_sum_rows((error / allowed) ** 2))
 
-        trial = Trial(state.time, state.y, before.rates, h, active, excess)
-        y, error, after = method(backend, system, trial)
-        # A method's own estimate can miss a jump in the right side. A NaN rate rejects the step.
-        switched = after.regime != before.regime
-        error = abs(error) + xp.where(switched, h, 0.0) * abs(after.rates - before.rates)
-        ratio = excess(error, y, switched)
+        trial = Trial(state.time, state.y, before, h, active, state.foreseen, excess)
+        (y, error, stages), after = stepper(system, trial)
+        error, size = abs(error), y
+        if system.equations.tests:
+            # A method's own estimate can miss a jump in the right side.
+            switched = self._switched(system, trial, stages, after)
+            jump = abs(after.rates - before.rates)
+            jump = jump + abs(before.rates) if system.equations.triggers else jump
+            error = error + xp.where(switched, h, 0.0) * jump
+            size = xp.where(switched, xp.maximum(abs(y), state.peak), y)
+        ratio = excess(error + 0 * after.rates, size)  # a rate that is NaN rejects the step
         # Newton's iteration only seems to converge on a Jacobian that has become far too large.
         ratio = xp.where(h * before.speed > 100 * (1 + h * after.speed), np.inf, ratio)
+        peak = xp.maximum(state.peak, abs(y))
+        if self.tangents:
+            ratio = self.tangents.follow(system, self.method, trial, stages, after, peak, ratio)
         accepted = active & (ratio <= 1)
         factor = xp.clip(0.8 * xp.exp(-xp.log(ratio) / order), 0.2, 6.0)
         step = h * xp.where(xp.isnan(ratio), 0.2, factor)
@@ -139,22 +183,33 @@ def _advance(
         reached = xp.maximum(abs(y), error)
         onset = stable & (abs(state.y) < 0.01 * reached)
         foreseen = xp.maximum(state.foreseen, xp.where(onset, reached, 0.0))
+        grown = xp.where(abs(y) < abs(state.y), 0.0, state.foreseen)
 
-        def kept(new: Any, old: Any) -> Any:
-            return xp.where(accepted, new, old)
-
-        return _Progress(
-            state.attempts + 1,
-            kept(xp.where(last, 1.0, state.time + h), state.time),
-            xp.where(active, step, state.step),
-            kept(y, state.y),
-            Gauge(*map(kept, after, before, strict=False)),
-            kept(xp.maximum(state.peak, abs(y)), state.peak),
-            kept(xp.where(abs(y) < abs(state.y), 0.0, state.foreseen), foreseen),
+        time = xp.where(last, self.end, state.time + h)
+        if system.equations.triggers:
+            y = system.reset(time, y, before.regime)
+            after = system.gauge(time, y)
+        if self.end == math.inf:
+            resting = (abs(after.rates) <= AT_REST * (after.gross + peak / time)).all(axis=(0, 1))
+            resting &= self.tangents.resting[system.lanes] if self.tangents else True
+            time = xp.where(resting, math.inf, time)
+        tried = state._replace(
+            attempts=state.attempts + 1, step=xp.where(active, step, state.step), foreseen=foreseen
         )
+        moved = _Progress(tried.attempts, time, tried.step, y, peak, grown, *after)
+        if xp is np and accepted.all():
+            return moved
+        return _Progress(*(xp.where(accepted, *pair) for pair in zip(moved, tried, strict=True)))
 
-    return backend.while_loop(lambda state: xp.any(is_active(state)), attempt, start)
+    def _switched(self, system: System, trial: Trial, stages: Array, after: Gauge) -> Array:
+        switched = (after.regime != trial.gauge.regime).any(axis=0)
+        if system.equations.triggers and stages is not None:
+            # A trigger leaves no trace in the rates, and may come and go within the step.
+            times = trial.time + trial.length * self.method.nodes
+            inside = system.run(system.equations.regime, times, stages)
+            switched |= (inside != trial.gauge.regime[:, None]).any(axis=(0, 1))
+        return switched
 
 
-def _sum_rows(values: Any) -> Any:
+def _sum_rows(values: Array) -> Array:
     return values.sum(axis=(0, 1))

@@ -1,52 +1,38 @@
-"""One step of an explicit and of an implicit Runge-Kutta method, on many lanes at once.
+"""One step of a Runge-Kutta method, on many lanes at once."""
 
-States have shape (blocks, states, lanes). The first block is the ODE itself; the others are its
-sensitivities, which share its Jacobian.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from estimable.symbolic.backend import Backend
+from estimable.numerics.ode.system import Gauge, System
+from estimable.symbolic.backend import Array, Backend
 
-
-class Gauge(NamedTuple):
-    """What the control of steps needs to know about one point."""
-
-    rates: Any
-    gross: Any  # the rates with no term cancelling another: the scale of their rounding error
-    speed: Any  # about the size of the Jacobian's largest eigenvalue
-    regime: Any  # changes when the right side switches branch
-
-
-class System(Protocol):
-    def rates(self, time: Any, y: Any) -> Any:
-        """There may be further axes before the lanes."""
-
-    def gauge(self, time: Any, y: Any) -> Gauge: ...
-
-    def jacobian(self, time: Any, y: Any) -> Any:
-        """Of the first block alone, with shape (states, states, lanes)."""
-
-    def only(self, lanes: Any) -> System: ...
+_NEWTON_ITERATIONS = 14
+_NEGLIGIBLE = 1e-100  # the size taken for a state that is zero
 
 
 @dataclass(frozen=True)
 class Trial:
     """A step to be tried."""
 
-    time: Any
-    y: Any
-    rates: Any
-    length: Any
-    active: Any  # the lanes whose result will be used
+    time: Array
+    y: Array
+    gauge: Gauge
+    length: Array
+    active: Array  # the lanes whose result will be used
+    foreseen: Array  # a size towards which a state is still growing
     # From an error and the states reached, the error's size as a multiple of what is allowed.
-    excess: Callable[[Any, Any], Any]
+    excess: Callable[[Array, Array], Array]
+
+
+class Outcome(NamedTuple):
+    y: Array
+    error: Array
+    stages: Array = None  # of a collocation method: (blocks, states, stages, lanes)
 
 
 # Dormand and Prince's pair of orders 5 and 4.
@@ -61,98 +47,105 @@ _SOLUTION = (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84)
 _ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
 
 
-def dormand_prince(_: Backend, system: System, trial: Trial) -> tuple[Any, Any, Gauge]:
-    """The states after the step, their estimated error, and the gauge there."""
-    slopes, h = [trial.rates], trial.length
+def dormand_prince(system: System, trial: Trial) -> tuple[Outcome, Gauge]:
+    """The least arithmetic, so the choice for compiled code."""
+    slopes, h = [trial.gauge.rates], trial.length
     for weights in _STAGES:
         stage = trial.y + h * _combine(weights, slopes)
         slopes.append(system.rates(trial.time + sum(weights) * h, stage))
     y = trial.y + h * _combine(_SOLUTION, slopes)
     gauge = system.gauge(trial.time + h, y)
-    return y, h * _combine(_ERROR, [*slopes, gauge.rates]), gauge
+    return Outcome(y, h * _combine(_ERROR, [*slopes, gauge.rates])), gauge
 
 
-def _combine(weights: Any, terms: Any) -> Any:
+def _combine(weights: Sequence[float], terms: Sequence[Array]) -> Array:
     return sum(weight * term for weight, term in zip(weights, terms, strict=True) if weight)
 
 
-RADAU_STAGES = 7
-_NEWTON_ITERATIONS = 12
+class Radau:
+    """Radau IIA collocation with s stages, of order 2s - 1. One call evaluates all stages."""
 
+    def __init__(self, stages: int) -> None:
+        roots = legendre.legroots([0] * (stages - 1) + [-1, 1]).real
+        basis = np.linalg.inv(legendre.legvander(roots, stages - 1))
+        self.stages, self.nodes = stages, (roots[:, None] + 1) / 2
+        self.matrix = legendre.legval(roots, legendre.legint(basis, lbnd=-1)).T / 2
+        self.inverse = np.linalg.inv(self.matrix)
+        # From the changes at the stages, the Legendre coefficients of degrees s - 2 and s.
+        self.tail = np.linalg.inv(legendre.legvander([-1, *roots], stages))[[-3, -1], 1:]
+        # Of each conjugate pair of the matrix's eigenvalues only one is kept.
+        values, vectors = np.linalg.eig(self.matrix)
+        kept = values.imag >= 0
+        self._eigenvalues, self._to_modes = values[kept], np.linalg.inv(vectors)[kept]
+        self._from_modes = (vectors * np.where(values.imag > 0, 2, 1))[:, kept]
 
-class _Radau(NamedTuple):
-    nodes: Any
-    matrix: Any
-    # Of each conjugate pair of the matrix's eigenvalues only one is kept.
-    eigenvalues: Any
-    to_modes: Any
-    from_modes: Any
-    top_coefficient: Any
+    def explicit(self, system: System, trial: Trial) -> tuple[Outcome, Gauge]:
+        """Each fixed-point iteration gains an order, so this takes the fewest calls of NumPy."""
+        h, y = trial.length, trial.y[:, :, None]
+        times = trial.time + h * self.nodes
+        changes = (h * self.nodes) * trial.gauge.rates[:, :, None]
+        for _ in range(2 * self.stages - 2):
+            last, changes = changes, h * (self.matrix @ system.rates(times, y + changes))
+        return self._outcome(system, trial, changes, abs(changes - last)[:, :, -1])
 
+    def implicit(self, system: System, trial: Trial) -> tuple[Outcome, Gauge]:
+        """Newton's iteration, on the first block's Jacobian at the start of the step."""
+        xp, h, y = system.backend.xp, trial.length, trial.y[:, :, None]
+        times, identity = trial.time + h * self.nodes, np.eye(y.shape[1])
+        slopes = h[:, None, None] * system.jacobian(trial.time, trial.y)
+        moved = abs(trial.gauge.rates) * (h / (1 + h * trial.gauge.speed))
+        sizes = (abs(trial.y) + moved + trial.foreseen)[0].T[:, None, :, None]
+        weights = row_weights(sizes)
+        matrices = identity - self._eigenvalues[:, None, None] * slopes[:, None]
+        inverse = solved(system.backend, weights * matrices, weights * identity + 0j)
 
-@cache
-def _radau() -> _Radau:
-    roots = legendre.legroots([0] * (RADAU_STAGES - 1) + [-1, 1]).real
-    basis = np.linalg.inv(legendre.legvander(roots, RADAU_STAGES - 1))
-    matrix = legendre.legval(roots, legendre.legint(basis, lbnd=-1)).T / 2
-    values, vectors = np.linalg.eig(matrix)
-    kept = values.imag >= 0
-    back = (vectors * np.where(values.imag > 0, 2, 1))[:, kept]
-    top = np.linalg.inv(legendre.legvander([-1, *roots], RADAU_STAGES))[-1:, 1:]
-    return _Radau((roots + 1) / 2, matrix, values[kept], np.linalg.inv(vectors)[kept], back, top)
+        def newton(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            count, going, changes, left = state
+            residual = h * (self.matrix @ system.rates(times, y + changes)) - changes
+            modes = inverse @ (self._to_modes @ residual).T
+            correction = (self._from_modes @ modes.T).real
+            changes = xp.where(going, changes + correction, changes)
+            before, left = left, xp.where(going, abs(correction).max(axis=2), left)
+            reached = trial.y + changes[:, :, -1]
+            excess = trial.excess(left, reached)
+            # The first corrections may grow, while a change works its way down a chain of states.
+            going = going & (excess > 0.1)
+            going = going & ((count < 3) | (excess < trial.excess(before, reached)))
+            return count + 1, going, changes, left
 
-
-def radau(backend: Backend, system: System, trial: Trial) -> tuple[Any, Any, Gauge]:
-    """Radau IIA collocation. Its high stage order keeps stiff solves short at tight tolerances.
-
-    The error is taken to be the last Legendre term of the collocation polynomial, plus what
-    Newton's iteration left. That iteration uses the first block's Jacobian for every block.
-    """
-    xp, method, h = backend.xp, _radau(), trial.length
-    jacobian = system.jacobian(trial.time, trial.y)[:, :, None]
-    states = range(len(jacobian))
-    identity = np.eye(len(states))[:, :, None, None]
-    inverse = _inverse(backend, identity - h * method.eigenvalues[:, None] * jacobian)
-    times, back = trial.time + h * method.nodes[:, None], method.from_modes
-
-    def mix(matrix: Any, stages: Any) -> Any:
-        # Several times faster than a product of complex arrays.
-        if np.iscomplexobj(matrix):
-            return mix(matrix.real, stages) + 1j * mix(matrix.imag, stages)
-        return xp.broadcast_to(matrix, (*stages.shape[:2], *matrix.shape)) @ stages
-
-    def newton(state: Any) -> Any:
-        count, going, changes, left = state
-        rates = system.rates(times, trial.y[:, :, None] + changes)
-        modes = mix(method.to_modes, h * mix(method.matrix, rates) - changes)
-        solved = sum(inverse[:, k] * modes[:, None, k] for k in states)
-        correction = mix(back.real, solved.real) - mix(back.imag, solved.imag)
-        changes = xp.where(going, changes + correction, changes)
-        left = xp.where(going, abs(correction).max(axis=2), left)
-        going = going & (trial.excess(left, trial.y + changes[:, :, -1]) > 0.1)
-        return count + 1, going, changes, left
-
-    start = (0, trial.active, xp.zeros((*trial.y.shape[:2], *times.shape)), xp.zeros_like(trial.y))
-    _, _, changes, left = backend.while_loop(
-        lambda state: xp.any(state[1]) & (state[0] < _NEWTON_ITERATIONS), newton, start
-    )
-    y = trial.y + changes[:, :, -1]
-    error = abs(mix(method.top_coefficient, changes)[:, :, 0]) + left
-    return y, error, system.gauge(trial.time + h, y)
-
-
-def _inverse(backend: Backend, matrix: Any) -> Any:
-    """Gauss-Jordan without pivoting, which would depend on units. A bad pivot costs one step."""
-    xp = backend.xp
-
-    def eliminate(state: Any) -> Any:
-        k, matrix = state
-        at_k = (xp.arange(len(matrix)) == k)[:, None, None]
-        pivot = matrix[k, k]
-        row = xp.where(at_k, 1.0, matrix[k]) * (
-            pivot.conj() * (1 / (pivot.real**2 + pivot.imag**2))
+        start = (0, trial.active, xp.zeros(y.shape[:2] + times.shape), xp.zeros_like(trial.y))
+        _, _, changes, left = system.backend.while_loop(
+            lambda state: state[1].any() & (state[0] < _NEWTON_ITERATIONS), newton, start
         )
-        others = xp.where(at_k, 0.0, matrix) - matrix[:, k][:, None] * row
-        return k + 1, xp.where(at_k[:, None], row, others)
+        return self._outcome(system, trial, changes, left)
 
-    return backend.while_loop(lambda state: state[0] < len(matrix), eliminate, (0, matrix))[1]
+    def _outcome(
+        self, system: System, trial: Trial, changes: Array, unconverged: Array
+    ) -> tuple[Outcome, Gauge]:
+        stages, tail = trial.y[:, :, None] + changes, abs(self.tail @ changes)
+        y, error = stages[:, :, -1], next_term(tail[:, :, 0], tail[:, :, 1]) + unconverged
+        return Outcome(y, error, stages), system.gauge(trial.time + trial.length, y)
+
+
+radau = cache(Radau)
+
+
+def next_term(lower: Array, top: Array) -> Array:
+    """The error of a polynomial: the term that would follow two of its Legendre series' terms."""
+    return top * (top / (lower + top + np.finfo(float).tiny))
+
+
+def row_weights(sizes: Array) -> Array:
+    """Equations divided by their states' sizes are pivoted alike in any units."""
+    return 1 / (sizes + _NEGLIGIBLE)
+
+
+def solved(backend: Backend, matrices: Array, sides: Array) -> Array:
+    """A singular matrix gives NaN, so that the step is tried again with another length."""
+    try:
+        return backend.xp.linalg.solve(matrices, sides)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full((*matrices.shape[:-1], sides.shape[-1]), np.nan)
+        lanes = zip(matrices[:, None], sides[:, None], strict=True)
+        return np.concatenate([solved(backend, *lane) for lane in lanes])
