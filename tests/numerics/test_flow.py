@@ -222,6 +222,34 @@ def test_exponential_agrees_with_scipy_in_any_units():
     np.testing.assert_allclose(found.T, expm(matrices.T), rtol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        [[1, 0], [1, 1]],
+        [[1, 1], [1, 1]],
+        [[1, 0, 0, 0], [1, 1, 1, 1], [0, 1, 1, 0], [0, 0, 0, 0]],
+        np.ones((3, 3)),
+        np.tri(7, k=1),
+    ],
+)
+def test_exponential_and_its_tangent_whether_eigenvalues_are_near_far_or_complex(pattern):
+    pattern = np.array(pattern, dtype=bool)
+    matrices, moves = np.random.default_rng(1).normal(size=(2, 60, *pattern.shape)) * pattern
+    matrices *= np.geomspace(1e-4, 5, 60)[:, None, None]
+    matrices[::5, 1, 1] = matrices[::5, 0, 0]
+    places = [tuple(place) for place in np.argwhere(pattern)]
+    names = np.full(pattern.shape, ZERO)
+    names[pattern] = [symbol("entry", place) for place in places]
+    values = {names[at]: Dual(matrices[:, *at], moves[None, :, *at]) for at in places}
+    rows = [evaluate(row, values) for row in exponential(names.tolist())]
+    found = np.stack([np.stack([entry + np.zeros(60) for entry in row]) for row in rows])
+    for lane, (matrix, move) in enumerate(zip(matrices, moves, strict=True)):
+        both = expm(np.block([[matrix, move], [0 * matrix, matrix]]))
+        value, slope = np.hsplit(both[: len(matrix)], 2)
+        assert found.value[..., lane] == pytest.approx(value, abs=1e-11 * abs(value).max())
+        assert found.tangent[0, ..., lane] == pytest.approx(slope, abs=1e-10 * abs(slope).max())
+
+
 def test_a_slow_rate_beside_a_fast_one():
     end = run(solved({x: -1e9 * x, y: 1e9 * x - 0.1 * y}, [1, 0]))[1]
     assert end == pytest.approx(np.exp(-0.1) / (1 - 1e-10), rel=1e-13)
