@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from estimable.errors import DataError, EstimableError, ModelError, ReportError, SettingsError
+from estimable.errors import (
+    DataError,
+    EstimableError,
+    ModelError,
+    ReportError,
+    SettingsError,
+    WorkerError,
+)
 
 if TYPE_CHECKING:
     from estimable.model.parameter import Parameter
@@ -51,6 +58,7 @@ __all__ = [
     "ReportError",
     "SettingsError",
     "SweepReport",
+    "WorkerError",
     "check",
     "design",
     "draw",

@@ -2,9 +2,12 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+MOST_BYTES = 2**28  # for each folder: eight of the largest designs, or thousands of kernels
 
 
 def cache_directory(name: str) -> Path | None:
@@ -25,6 +28,17 @@ def cache_directory(name: str) -> Path | None:
     except OSError, RuntimeError:  # RuntimeError: the user has no home folder.
         return None
     return directory if os.access(directory, os.R_OK | os.W_OK | os.X_OK) else None
+
+
+def trim(directory: Path) -> None:
+    """Delete the files that were used longest ago, until the rest fit the folder's limit."""
+    with suppress(OSError):  # another run may be trimming too
+        files = [(path, path.stat()) for path in directory.iterdir()]
+        room = MOST_BYTES
+        for path, status in sorted(files, key=lambda f: -max(f[1].st_atime, f[1].st_mtime)):
+            room -= status.st_size
+            if room < 0:
+                path.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -42,5 +42,9 @@ class SettingsError(EstimableError):
     """An option that is out of range or does not fit the model."""
 
 
+class WorkerError(EstimableError):
+    """A cluster or another executor lost a task. The input may be sound."""
+
+
 class ReportError(EstimableError):
     """A report that cannot be written or read."""

@@ -1,15 +1,19 @@
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from known import MODELS
 
 import estimable
+from estimable.cli import main
+from estimable.cli.console import TerminalProgress
 
 SLIDES = MODELS / "paper_state_space.toml"
 
@@ -91,6 +95,61 @@ def test_an_interrupt_stops_the_fits_and_writes_nothing(tmp_path):
     status, _, errors = finish(process)
     assert (status, errors) == (130, "estimable: interrupted\n")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+@pytest.mark.parametrize(
+    "trap",
+    [
+        "Finalised(); time.sleep(60)",
+        "Finalised()",
+        "try: interrupt()\n    except KeyboardInterrupt: raise ImportError",
+        "atexit.register(interrupt)",
+    ],
+)
+def test_an_interrupt_that_python_drops_still_ends_the_command(trap):
+    code = f"""
+import atexit, signal, sys, time
+from estimable.cli import design, main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt(*_): signal.raise_signal(signal.SIGINT)
+class Finalised: __del__ = interrupt
+def run(_):
+    {trap}
+    return 0
+design.run = run
+sys.exit(main())
+"""
+    line = [sys.executable, "-c", code, "design", "-d", "1", "-K", "1"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=50)
+    assert (done.returncode, done.stderr) == (130, "estimable: interrupted\n")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp932"])
+def test_help_in_an_encoding_without_accents(encoding, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", encoding)
+    status, out, errors = finish(command("check", "--help"))
+    assert (status, errors) == (0, "")
+    assert "--require" in out
+
+
+def test_a_fault_of_the_program_is_not_taken_for_an_unmet_requirement(monkeypatch, capsys):
+    monkeypatch.setattr("estimable.cli.design.run", lambda _: 1 / 0)
+    assert main(["design", "-d", "1", "-K", "1"]) == 70
+    assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("seconds", "said"), [(1, ""), (6, "estimable: Fits: about 10 minutes to go.\n")]
+)
+def test_a_long_run_says_once_how_long_it_will_take(seconds, said, monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=itertools.count(500, seconds).__next__)
+    monkeypatch.setattr("estimable.cli.console.time", clock)
+    with TerminalProgress() as progress:
+        progress.begin("Fits", 102)
+        for _ in range(102):
+            progress.advance()
+    assert capsys.readouterr().err == said
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="writes to /dev/full")

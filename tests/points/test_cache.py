@@ -36,6 +36,15 @@ def test_a_damaged_entry_is_made_again(root, damage):
     assert entry.read_bytes() == sound
 
 
+def test_the_entries_used_longest_ago_make_room(root, monkeypatch):
+    monkeypatch.setattr("estimable.cache.MOST_BYTES", 2000)
+    for age, name in enumerate(["recent", "old", "new"]):
+        remembered(name, (10, 10), lambda: np.ones((10, 10)))
+        (entry,) = (root / "designs").glob(f"{name}*")
+        os.utime(entry, (1000 - age, 0))
+    assert {p.name.partition("-")[0] for p in (root / "designs").iterdir()} == {"recent", "new"}
+
+
 def test_runs_share_a_cache():
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(lambda _: design(6, 64), range(8))

@@ -48,9 +48,14 @@ def test_designs_go_past_sobols_last_dimension(kind):
 @pytest.mark.parametrize("kind", ["auto", "lcd"])
 @pytest.mark.parametrize("horizon", [4, 12, 20])
 def test_static_estimators_have_their_exact_variances(kind, horizon):
-    noise = design(horizon, 2000, kind)
-    assert np.mean(noise**2, axis=1).var() == pytest.approx(2 / horizon, rel=0.02)
-    assert noise.var(axis=1).var() == pytest.approx(2 * (horizon - 1) / horizon**2, rel=0.02)
+    noise = np.array([design(horizon, 2000, kind, seed=seed) for seed in range(4)])
+    for estimates, freedom in [
+        (np.mean(noise**2, axis=2), horizon),
+        (noise.var(axis=2), horizon - 1),
+    ]:
+        errors = estimates.var(axis=1) / (2 * freedom / horizon**2) - 1
+        of_random_points = np.sqrt((2 + 12 / freedom) / 2000)  # from the chi-square's kurtosis
+        assert np.sqrt(np.mean(errors**2)) < of_random_points / 2
 
 
 @pytest.mark.parametrize("kind", ["auto", "random"])

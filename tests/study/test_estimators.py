@@ -8,9 +8,9 @@ import estimable
 from estimable.results import outcomes
 
 
-def run(model, T, estimator="likelihood", K=200):
+def run(model, T, estimator="likelihood", K=200, seed=0):
     """The data (K, T), the estimates, and their summary."""
-    report = estimable.check(model, T=T, K=K, estimators=estimator)
+    report = estimable.check(model, T=T, K=K, estimators=estimator, seed=seed)
     arrays = report.arrays[T]
     return arrays.data[:, 0, :, 0], arrays.estimates[estimator], report[T].estimators[estimator]
 
@@ -53,11 +53,16 @@ def test_fits_obey_constraints():
     assert summary.on_bound == pytest.approx((data.mean(axis=1) > 1).sum(), abs=2)
 
 
-def test_estimates_are_folded_onto_the_truths_twin():
-    data, estimates, _ = run(known("square").with_values({"a": 0.6}), 4)
-    np.testing.assert_allclose(
-        estimates.parameters[:, 0], np.sqrt(np.maximum(data.mean(axis=1), 0)), atol=0.01
-    )
+@pytest.mark.parametrize("seed", range(4))
+def test_estimates_are_folded_onto_the_truths_twin(seed):
+    data, estimates, _ = run(known("square").with_values({"a": 0.6}), 4, seed=seed)
+    a, means = estimates.parameters[:, 0], data.mean(axis=1)
+    found = np.isfinite(a)
+    # Where the twins merge, the likelihood is too level for a maximum to be told from its mirror.
+    assert found[np.abs(means) > 0.02].all()
+    assert (a[found] > -1e-6).all()
+    # The mean's scale, since near 0 the root magnifies any error without limit.
+    np.testing.assert_allclose(a[found] ** 2, np.maximum(means[found], 0), atol=1e-3)
 
 
 def test_a_maximum_at_infinity_is_not_an_estimate():

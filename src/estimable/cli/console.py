@@ -1,7 +1,8 @@
-"""Results go to standard output; progress to standard error, and only on a terminal."""
+"""Results go to standard output; progress to standard error."""
 
 import json
 import sys
+import time
 from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Console
@@ -16,6 +17,9 @@ from estimable.study.work import Progress
 if TYPE_CHECKING:
     from estimable.report.findings import Findings
 
+_LONG = 120  # seconds to go, from which a log without a bar is told
+_SAMPLE = 5  # seconds of work that are enough to judge the pace by
+
 
 class _Output(Console):
     def on_broken_pipe(self) -> None:
@@ -23,8 +27,6 @@ class _Output(Console):
 
 
 def show(text: Text) -> None:
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")  # a Greek name must not crash an ASCII pipe
     _Output(highlight=False).print(text, soft_wrap=True)
 
 
@@ -40,7 +42,8 @@ def show_findings(report: Findings[Any], as_json: bool) -> None:
 
 
 class TerminalProgress(Progress):
-    """A bar for each stage. With `early_verdict`, prints the verdict before the fits start."""
+    """A bar for each stage on a terminal, and elsewhere one line for a long stage. With
+    `early_verdict`, prints the verdict before the fits start."""
 
     def __init__(self, early_verdict: bool = False) -> None:
         self._early_verdict = early_verdict
@@ -58,6 +61,8 @@ class TerminalProgress(Progress):
             disable=not sys.stderr.isatty(),
         )
         self._task = self._bar.add_task("")
+        self._first: float | None = None  # when the stage's first task ended, after compilation
+        self._told = False
 
     def __enter__(self) -> Self:
         return self
@@ -68,9 +73,19 @@ class TerminalProgress(Progress):
     def begin(self, label: str, total: int) -> None:
         self._bar.reset(self._task, total=total, description=label)
         self._bar.start()
+        self._first, self._told = None, sys.stderr.isatty()
 
     def advance(self) -> None:
         self._bar.advance(self._task)
+        stage, now = self._bar.tasks[0], time.monotonic()
+        if self._first is None:
+            self._first = now
+        elif not self._told and now - self._first >= _SAMPLE:
+            left = (now - self._first) / (stage.completed - 1) * (stage.remaining or 0)
+            if left >= _LONG:
+                self._told = True
+                note = f"estimable: {stage.description}: about {left / 60:.0f} minutes to go."
+                print(note, file=sys.stderr, flush=True)
 
     def verdict(self, result: Check) -> None:
         if self._early_verdict:

@@ -3,7 +3,8 @@
 import argparse
 
 from estimable.cli import arguments as shared
-from estimable.cli.runtime import cluster, prepare_process
+from estimable.cli.cluster import cluster
+from estimable.cli.runtime import prepare_process
 from estimable.limits import MAX_PLANNED
 
 

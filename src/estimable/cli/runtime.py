@@ -5,20 +5,18 @@ import gc
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-from estimable.errors import SettingsError
 
 _CACHE_FAULT = "Error (reading|writing) persistent compilation cache"
 
 
 def prepare_process() -> None:
     """Call before NumPy or JAX is imported. The user's own variables win."""
-    from estimable.cache import cache_directory
+    from estimable.cache import cache_directory, trim
 
     # Imports make many objects and little garbage, and the process ends soon anyway.
     gc.set_threshold(100_000)
@@ -26,6 +24,7 @@ def prepare_process() -> None:
     # Our matrices are small, and our own threads already fill the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if directory := cache_directory("compiled"):
+        trim(directory)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         if os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(directory)) == str(directory):
             _empty_when_damaged(directory)
@@ -47,25 +46,8 @@ def _empty_when_damaged(directory: Path) -> None:
     warnings.showwarning = mend
 
 
-def interruptible[Result](task: Callable[..., Result], *args: Any, **options: Any) -> Result:
+def interruptible[Result, **P](
+    task: Callable[P, Result], *args: P.args, **options: P.kwargs
+) -> Result:
     """On a thread, since Ctrl-C cannot reach the main one inside a compilation or a BLAS call."""
     return ThreadPoolExecutor(1).submit(task, *args, **options).result()
-
-
-@contextmanager
-def cluster(address: str | None) -> Iterator[Executor | None]:
-    if address is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise SettingsError(
-            "--scheduler needs Dask.", "Install estimable with its extra [dask]."
-        ) from None
-    try:
-        client = Client(address, set_as_default=False, timeout=10)
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"No Dask scheduler answers at {address}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import scipy
 
-from estimable.cache import cache_directory, write_atomically
+from estimable.cache import cache_directory, trim, write_atomically
 
 REVISION = 2  # Raise it whenever any design changes.
 MOST_VALUES = 2**22
@@ -33,4 +33,5 @@ def remembered(name: str, shape: tuple[int, int], make: Callable[[], np.ndarray]
     points = make()
     with suppress(OSError):
         write_atomically(path, sealed(points.astype("<f8").tobytes()))
+    trim(directory)
     return points

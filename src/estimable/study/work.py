@@ -3,12 +3,21 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    as_completed,
+)
 from functools import partial
-from typing import Any
 
+from estimable.errors import WorkerError
 from estimable.results.check import Check
 from estimable.stopping import stoppable
+
+_AGAIN = "Check the workers, and run it again. A sweep with --out resumes from its finished points."
 
 
 class Progress:
@@ -42,14 +51,21 @@ def completed[Result](
         return
     stop = threading.Event()
     pool = executor or ThreadPoolExecutor(_cores(), thread_name_prefix="estimable")
-    futures: dict[Any, int] = {}
+    futures: dict[Future[Result], int] = {}
     try:
         for index, task in enumerate(tasks):
             futures[pool.submit(task if executor else partial(stoppable, stop, task))] = index
         for future in as_completed(futures):
             result = future.result()
             progress.advance()
-            yield futures[future], result
+            yield futures.pop(future), result
+    except Exception as error:
+        if not executor or not _is_lost(error):
+            raise
+        for future, index in futures.items():  # what did finish can still be kept
+            if future.done() and not future.cancelled() and not future.exception():
+                yield index, future.result()
+        raise WorkerError(_cause(error), _AGAIN) from error
     finally:
         stop.set()
         for future in futures:
@@ -69,6 +85,19 @@ def run_all[Result](
     return [results[index] for index in range(len(tasks))]
 
 
+def _is_lost(error: Exception) -> bool:
+    """Whether the executor failed, and not the task."""
+    of_dask = type(error).__module__.partition(".")[0] == "distributed"
+    return of_dask or isinstance(error, CancelledError | BrokenExecutor)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, CancelledError):
+        return "A task was cancelled before it had finished."
+    if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+        return "A worker died during a task, perhaps for lack of memory."
+    return f"The cluster failed: {error}"
+
+
 def _cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 8)  # beyond this, threads only queue for Python's lock
+    return min(os.process_cpu_count() or 1, 8)  # beyond this, threads only queue for Python's lock

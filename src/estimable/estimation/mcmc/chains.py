@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import blackjax
 import jax
 import numpy as np
+from blackjax.mcmc.hmc import HMCInfo
 from blackjax.mcmc.integrators import IntegratorState, yoshida_coefficients
 from numpy.typing import NDArray
 
@@ -103,10 +104,14 @@ class _Compiled:
         key = jax.random.wrap_key_data(key, impl="threefry2x32")
         log_density = partial(self.target.log_density, frame=frame)
         state, info = kernel(key, state, log_density, step, np.ones(self.target.dimension), limit)
+        energy = info.energy
+        if isinstance(info, HMCInfo):  # its energy is the proposal's; ArviZ wants the draw's
+            at_start = info.momentum @ info.momentum / 2 - state.logdensity
+            energy = jax.numpy.where(info.is_accepted, energy, at_start)
         return state, {
             "acceptance_rate": info.acceptance_rate,
             "diverging": info.is_divergent,
-            "energy": info.energy,
+            "energy": energy,
             "n_steps": info.num_integration_steps,
         }
 
