@@ -36,6 +36,7 @@ class Method(Protocol):
     stepwise: bool = True  # whether `terms` has one predictive log density for each step
     decisive: bool = True  # False if it sees only one mode of the states, so needs a check
     has_states: bool = True  # whether `smooth` covers every hidden variable
+    gains_by_compiling: bool = True  # False if NumPy runs it without a loop over time
     has_joint: bool = False  # whether it can maximise the states out, if `Lanes.joint` asks
 
     @property
@@ -63,9 +64,8 @@ class Likelihood:
     def quickest(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
         """For a few hundred calls, which on a small model end before a compilation would."""
         solves = data.structure.continuous and method.decisive  # ODEs compile slowest of all
-        return cls(
-            method, data, method.cost * data.steps > WORTH_COMPILING and not solves, tolerance
-        )
+        long = method.cost * data.steps > WORTH_COMPILING
+        return cls(method, data, long and method.gains_by_compiling and not solves, tolerance)
 
     @classmethod
     def once(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:

@@ -16,7 +16,8 @@ from estimable.likelihood.edges import support_edges
 from estimable.likelihood.grid.chain import ChainGrid, chain_form
 from estimable.likelihood.grid.network import network_form
 from estimable.likelihood.grid.network_filter import NetworkGrid, table_rank
-from estimable.likelihood.kalman.scalar import Kalman, linear_form
+from estimable.likelihood.kalman.form import generative, linear_form
+from estimable.likelihood.kalman.method import Kalman
 from estimable.likelihood.laplace.mode import Laplace
 from estimable.likelihood.laplace.sampled import Sampled
 from estimable.likelihood.method import Likelihood, Method
@@ -36,7 +37,9 @@ def _direct(step: Step, density: Density | None) -> Ladder:
 
 
 def _kalman(step: Step, density: Density | None) -> Ladder:
-    return [_build(Kalman, linear)] if (linear := linear_form(step, density)) else []
+    # A gap in a lagged observation may leave it linear only in logs.
+    linear = linear_form(step, density) or linear_form(generative(step), None)
+    return [_build(Kalman, linear)] if linear else []
 
 
 def _copula_grids(step: Step, density: Density | None) -> Ladder:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from estimable.symbolic.backend import Backend
-from estimable.symbolic.expression import Expr, absolute, components, sqrt, total
+from estimable.symbolic.backend import Array, Backend
+from estimable.symbolic.expression import ZERO, Expr, absolute, components, sqrt, total, where
+from estimable.symbolic.matrix import Matrix
 from estimable.symbolic.special import only_if
 
-Matrix = Sequence[Sequence[Expr]]
+type Key = tuple[str, int, int]
 
 # After this many doublings, a root within 1e-11 of the unit circle counts as on it.
 _DOUBLINGS = 44
@@ -43,22 +43,38 @@ def stationary_draw(
     ]
 
 
+def cholesky(variance: Matrix) -> list[list[Expr]]:
+    """The lower factor, with a zero column for each state that earlier ones determine."""
+    rest, size = [list(row) for row in variance], len(variance)
+    factor = [[ZERO] * size for _ in variance]
+    for j in range(size):
+        determined = rest[j][j] <= (
+            0 if rest[j][j] is variance[j][j] else _SINGULAR * variance[j][j]
+        )
+        root = sqrt(where(determined, 1, rest[j][j]))
+        for i in range(j, size):
+            factor[i][j] = where(determined, 0, rest[i][j] / root)
+            for k in range(j + 1, i + 1):
+                rest[i][k] -= factor[i][j] * factor[k][j]
+    return factor
+
+
 @dataclass(frozen=True)
 class _Lyapunov:
     """From A and Q: the gain (I - A)^-1, and a lower triangular factor of P = A P A' + Q."""
 
     size: int
 
-    def evaluate(self, backend: Backend, args: Sequence[Any], keys: Sequence[Any]) -> list[Any]:
+    def evaluate(self, backend: Backend, args: Sequence[Array], keys: Sequence[Key]) -> list[Array]:
         xp, size = backend.xp, self.size
         entries = xp.stack(xp.broadcast_arrays(*args), axis=-1)
         matrices = entries.reshape(*entries.shape[:-1], 2, size, size)
         transition, variance = matrices[..., 0, :, :], matrices[..., 1, :, :]
 
-        def unsettled(state: tuple[Any, ...]) -> Any:
+        def unsettled(state: tuple[Array, ...]) -> Array:
             return (state[0] < _DOUBLINGS) & xp.any(xp.abs(state[1]) > _FADED)
 
-        def double(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        def double(state: tuple[Array, ...]) -> tuple[Array, ...]:
             count, power, gain, variance = state
             return (
                 count + 1,
@@ -68,21 +84,23 @@ class _Lyapunov:
             )
 
         start = (0, transition, xp.broadcast_to(xp.eye(size), transition.shape), variance)
-        _, power, gain, variance = backend.while_loop(unsettled, double, start)
+        # A power may be zero while its derivative is not. That of its square is.
+        _, power, gain, variance = double(backend.while_loop(unsettled, double, start))
         stable = xp.all(xp.abs(power) <= _FADED, axis=(-2, -1), keepdims=True)
         outputs = {"gain": gain, "factor": self._factor(backend, variance)}
         outputs = {name: xp.where(stable, matrix, xp.nan) for name, matrix in outputs.items()}
         return [outputs[name][..., row, column] for name, row, column in keys]
 
-    def partial(self, key: Any, position: int) -> None:
+    def partial(self, key: Key, position: int) -> None:
         raise NotImplementedError("a stationary law of several states has no symbolic derivative")
 
-    def _factor(self, backend: Backend, variance: Any) -> Any:
+    def _factor(self, backend: Backend, variance: Array) -> Array:
         """Cholesky's factor, with a zero column for each state that earlier ones determine."""
         xp, rest, columns = backend.xp, variance, []
         for j in range(self.size):
             pivot = rest[..., j, j, None]
             determined = pivot <= _SINGULAR * variance[..., j, j, None]
-            columns.append(xp.where(determined, 0.0, rest[..., j] / xp.sqrt(pivot)))
+            root = xp.sqrt(xp.where(determined, 1.0, pivot))
+            columns.append(xp.where(determined, 0.0, rest[..., j] / root))
             rest = rest - columns[j][..., :, None] * columns[j][..., None, :]
         return xp.stack(columns, axis=-1)

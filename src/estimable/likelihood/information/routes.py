@@ -5,12 +5,16 @@ from collections.abc import Callable
 from estimable.arrays import Floats
 from estimable.likelihood.data import Data
 from estimable.likelihood.information.independent import of_independent_observations
+from estimable.likelihood.information.linear_gaussian import of_linear_gaussian
 from estimable.likelihood.methods import Methods
 
 # A route gets a few simulated data sets, and gives None if it does not apply. Otherwise it gives
 # square roots, shaped (series, rows, parameters): `root.T @ root` is the information of one series
 # at the true values. Roots keep the digits that a collinear model needs.
-ROUTES: tuple[Callable[[Methods, Data], Floats | None], ...] = (of_independent_observations,)
+ROUTES: tuple[Callable[[Methods, Data], Floats | None], ...] = (
+    of_independent_observations,
+    of_linear_gaussian,
+)
 
 
 def exact_information(methods: Methods, data: Data) -> Floats | None:

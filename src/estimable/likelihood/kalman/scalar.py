@@ -1,84 +1,31 @@
-"""The exact likelihood where the hidden states are linear-Gaussian given parameters and data.
+"""The Kalman filter as a graph of scalar operations, which suits small states on many lanes.
 
 A Kalman filter in covariance form, one observation at a time, so singular process noise, shared
 noise and observations without noise need no special care. Nothing is added to any diagonal.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from estimable.likelihood.data import measured
-from estimable.likelihood.density import LOG_2PI, Density
+from estimable.likelihood.density import LOG_2PI
+from estimable.likelihood.kalman.form import SINGULAR, Linear
 from estimable.likelihood.kernel import JOINT, Context, Kernel, Lanes, Recursion, work
-from estimable.likelihood.method import Method
-from estimable.likelihood.step import Carry, Hidden, Step, split_carries
+from estimable.likelihood.step import Carry
 from estimable.likelihood.terms import Terms
 from estimable.symbolic import matrix
-from estimable.symbolic.derivative import derivative, is_affine, jacobian
-from estimable.symbolic.expression import ONE, ZERO, Expr, log, substitute, symbol, total, where
-from estimable.symbolic.invert import log_abs, peel
+from estimable.symbolic.derivative import jacobian
+from estimable.symbolic.expression import ZERO, Expr, log, substitute, symbol, total, where
 
 # XLA fuses a larger filter's operations slowly, and into code that repeats much of the work.
 MOST_FUSED = 600
 
 
-@dataclass(frozen=True)
-class Reading:
-    """An observation: `level`, a function of the data, equals `line`, affine in the unknowns."""
-
-    level: Expr
-    line: Expr
-    log_slope: Expr  # log |d level / d data|
-    mask: Expr
-
-
-@dataclass(frozen=True)
-class Linear:
-    known: tuple[Carry, ...]
-    latent: tuple[Carry, ...]
-    noises: tuple[Expr, ...]
-    start_noises: tuple[Expr, ...]
-    readings: tuple[Reading, ...]
-    states: tuple[Hidden, ...]
-    # What the joint density adds to the quadratic form, at each step and at the start.
-    # None where that depends on the states, so that the filter cannot find their mode.
-    joint: tuple[Expr, Expr] | None
-
-
-def linear_form(step: Step, density: Density | None) -> Linear | None:
-    """The step as a linear-Gaussian system, if it is one."""
-    if any(term.equation.draw for term in step.observations + step.draws):
-        return None
-    known, latent = split_carries(step.carries, step.noises + step.start_noises)
-    unknowns = [*(carry.symbol for carry in latent), *step.noises, *step.start_noises]
-    if not is_affine([e for carry in latent for e in (carry.start, carry.next)], unknowns):
-        return None
-    readings = []
-    for term in step.observations:
-        name = term.equation.name
-        if not (peeled := peel(term.value, symbol(name, 0), unknowns)):
-            return None
-        line, level = peeled
-        mask = measured(name) if name in step.data.gaps else ONE
-        readings.append(Reading(level, line, log_abs(derivative(level, symbol(name, 0))), mask))
-    joint = (density.scale - density.volume, -density.start_volume) if density else None
-    if joint and not (joint[0].symbols | joint[1].symbols).isdisjoint(unknowns):
-        joint = None
-    internal = {eq.name for eq in step.data.structure.equations if eq.internal}
-    states = tuple(state for state in step.hidden if state.name not in internal)
-    noises = tuple(step.noises), tuple(step.start_noises)
-    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint)
-
-
-class Kalman(Method):
-    name = "exact (Kalman filter)"
-
+class Scalar:
     def __init__(self, form: Linear) -> None:
-        self.form, self.has_joint = form, bool(form.joint)
+        self.form = form
         size, count = len(form.latent), len(form.readings)
         mean = [carry.symbol for carry in form.latent]
         covariance = matrix.symmetric_of("covariance", size)
@@ -89,9 +36,10 @@ class Kalman(Method):
         predicted = [spread[i][i] for i in range(count)]
         self._innovations, self._precisions, log_scales = [], [], []
         for i, reading in enumerate(form.readings):
-            # A variance that is all rounding error means that the data have no density.
             variance = spread[i][i]
-            variance = where(variance > 1e-14 * predicted[i], variance, np.nan) if i else variance
+            variance = (
+                where(variance > SINGULAR * predicted[i], variance, np.nan) if i else variance
+            )
             innovation = where(reading.mask, reading.level - means[i], 0)
             precision = where(reading.mask, 1 / variance, 0)
             log_scales.append(

@@ -1,0 +1,191 @@
+"""The Kalman filter and smoother in matrix operations, which NumPy runs with nothing to compile.
+
+Lanes with equal parameters and gaps share one covariance recursion, which stops once it settles.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from estimable.arrays import Floats
+from estimable.likelihood.density import LOG_2PI
+from estimable.likelihood.kalman.form import Linear
+from estimable.likelihood.kalman.system import Belief, Evaluated, System, Table, at, joined
+from estimable.likelihood.kalman.update import Update, updates
+from estimable.likelihood.kernel import Lanes
+from estimable.model.structure import STEP
+from estimable.symbolic.backend import Array
+from estimable.symbolic.expression import total, where
+from estimable.symbolic.tangents import directions_of, value_of
+
+_VALUES_AT_ONCE = 2**21  # in the matrices of the groups that are filtered together
+# A combination of diffuse values is unseen if the data load on it this little, against the others.
+_UNSEEN = 1e-9
+
+
+class Dense:
+    def __init__(self, form: Linear) -> None:
+        self.form, self.system = form, System(form)
+        scale = total(where(reading.mask, reading.log_slope, 0) for reading in form.readings)
+        self._scales = {False: Table([[scale]], form.known)}
+        if form.joint:
+            self._scales[True] = Table([[form.joint[0] + (STEP < 2) * form.joint[1]]], form.known)
+
+    def terms(self, lanes: Lanes) -> Array:
+        def run(system: Evaluated) -> Array:
+            errors, log_scales = self._filter(system)
+            terms = -0.5 * (errors * errors)
+            return system.by_step(terms if lanes.joint else terms + log_scales).sum(axis=2)
+
+        terms = _by_groups(self.system, lanes, run, self.system.varies)
+        return terms + self._scales[lanes.joint](lanes)[..., 0, 0].T
+
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
+        count = len(self.form.readings)
+        both = _by_groups(self._with_states, lanes, _smoothed, True)
+        means, variances = np.moveaxis(both, 0, 2)[:, count:]
+        return [*means, *variances, *means]
+
+    def predict(self, lanes: Lanes) -> Floats:
+        """The mean and variance of each line less its data, given the earlier steps, shaped
+        (2, observed, steps, lanes). The variance is infinite where a diffuse value enters."""
+        return np.moveaxis(_by_groups(self.system, lanes, _predicted, False, True), 0, 2)
+
+    @cached_property
+    def _with_states(self) -> System:
+        return System(self.form, [state.working for state in self.form.states])
+
+    def _filter(self, system: Evaluated) -> tuple[Array, Array]:
+        """The standardised errors, and the logs of their densities at 0."""
+        mean, errors, log_scales, last = system.start.mean, [], [], None
+        for block, update in enumerate(updates(system)):
+            if update is last:
+                errors.append(_steady_errors(system, block, update, mean))
+                log_scales.append(np.broadcast_to(log_scales[-1], (*errors[-1].shape[:3], 1)))
+                break
+            error, mean = update.apply(system.rows(block, mean))
+            logs = np.log(np.diagonal(update.whitener, 0, 1, 2))
+            if update.elimination is not None and self.form.has_fixed_pivots:
+                logs = logs - np.log(np.where(update.pivots > 0, update.pivots, 1))
+            errors.append(error[:, None])
+            log_scales.append((logs - LOG_2PI / 2 * system.measured[:, block])[:, None, :, None])
+            last = update
+        return joined(errors, axis=-3), joined(log_scales, axis=-3)
+
+
+def _by_groups(
+    system: System,
+    lanes: Lanes,
+    run: Callable[[Evaluated], Array],
+    stores_steps: bool,
+    stepwise: bool = False,
+) -> Array:
+    """`run` gives (groups, steps, ..., members), and this gives (steps, ..., lanes)."""
+    groups = system.groups(lanes)
+    each = system.width * (lanes.data.steps if stores_steps else 16)
+    batch = max(1, _VALUES_AT_ONCE // (each * (1 + directions_of([lanes.theta]))))
+    with np.errstate(all="ignore"):
+        parts = [
+            run(system(lanes, groups.members[start : start + batch], stepwise))
+            for start in range(0, len(groups.members), batch)
+        ]
+    whole = np.moveaxis(np.concatenate(parts), 0, -2)
+    return whole.reshape(*whole.shape[:-2], -1)[..., groups.place]
+
+
+def _steady_errors(system: Evaluated, first: int, update: Update, mean: Array) -> Array:
+    """With a constant gain, all that is left for each block is one product and one sum."""
+    split, offset = update.used.shape[1], system.blocks.offset
+    offset = offset[:, first:] if offset.shape[1] > 1 else offset
+    surplus = np.where(update.used[:, None], offset[:, :, :split] + system.surplus[:, first:], 0)
+    errors = update.whitener[:, None] @ surplus
+    pushes = offset[:, :, split:] - update.gain[:, None] @ errors
+    reading, passing = update.apply(at(system.blocks.slope, first))
+    means = [np.broadcast_to(mean, pushes[:, 0].shape)]
+    for block in range(pushes.shape[1] - 1):
+        means.append(passing @ means[-1] + pushes[:, block])
+    return errors + reading[:, None] @ np.stack(means, axis=1)
+
+
+def _predicted(system: Evaluated) -> Floats:
+    mean, moments, split = system.start.mean, [], system.measured.shape[-1]
+    for block, update in enumerate(updates(system)):
+        rows = system.rows(block, mean)
+        variance = np.diagonal(update.prior, 0, 1, 2)
+        variance = np.where(update.vague.any(axis=2), np.inf, variance)[..., None]
+        moments.append(np.stack(np.broadcast_arrays(rows, variance), axis=1)[:, :, :split])
+        mean = update.apply(rows)[1]
+    return np.stack(moments, axis=1)
+
+
+def _smoothed(system: Evaluated) -> Array:
+    """The mean and variance of every row given all data, (groups, steps, 2, rows, members).
+
+    Diffuse values are filtered as further members with no data, and estimated by least squares
+    at the end (de Jong, 1991).
+    """
+    mean, covariance, diffuse = system.start
+    count, shape = diffuse.shape[-1], system.measured.shape[1:]
+    step = np.arange(np.prod(shape)).reshape(shape) * system.blocks.length // shape[1]
+    system = system._replace(measured=system.measured & (step < system.steps))  # not the padding
+    if count:
+        spread = diffuse * _modest_sds(system)
+        proper = Belief(mean, covariance + spread @ spread.mT, diffuse[..., :0])
+        system = system._replace(start=proper)
+    errors, means, variances = _smoothed_columns(system, diffuse)
+    if count:
+        means, variances = _with_diffuse(errors, means, variances, count)
+    return np.stack(np.broadcast_arrays(*map(system.by_step, (means, variances))), axis=2)
+
+
+def _smoothed_columns(system: Evaluated, more: Array) -> tuple[Array, Array, Array]:
+    """Carries back the slope and curvature of the later data's log density in the filtered mean
+    (Bryson and Frazier's form), which inverts no covariance of the state."""
+    mean, split, history = system.start.mean, system.measured.shape[-1], []
+    for block, update in enumerate(updates(system)):
+        own = system.rows(block, mean)
+        rows = joined([own, at(system.blocks.slope, block) @ more], axis=-1)
+        error, after = update.apply(rows)
+        mean, more = after[..., : own.shape[-1]], after[..., own.shape[-1] :]
+        with_errors, cross = update.apply(update.prior[..., :split])
+        variance = np.diagonal(update.prior, 0, 1, 2)[:, :split] - (with_errors**2).sum(axis=1)
+        reading, passing = update.apply(at(system.blocks.slope, block))
+        filtered = rows[:, :split] - with_errors.mT @ error
+        history.append((error, filtered, variance, cross, reading, passing))
+    pull, curvature = np.zeros_like(after), np.zeros_like(passing)
+    results = []
+    for error, filtered, variance, cross, reading, passing in reversed(history):
+        variance = variance - (cross * (curvature @ cross)).sum(axis=1)
+        results.append((error, filtered + cross.mT @ pull, variance[..., None]))
+        pull = passing.mT @ pull - reading.mT @ error
+        curvature = reading.mT @ reading + passing.mT @ curvature @ passing
+    errors, means, variances = (np.stack(each[::-1], axis=1) for each in zip(*results, strict=True))
+    return errors, means, variances
+
+
+def _modest_sds(system: Evaluated) -> Floats:
+    """A diffuse value stays diffuse if it is given a variance too. One that is no larger than the
+    noise costs no digits, and lets the filter start on observations that have no noise yet."""
+    loadings = value_of(system.blocks.slope[:, 0] @ system.start.diffuse)
+    sds = np.linalg.norm(value_of(system.blocks.loading)[:, 0], axis=-1, keepdims=True)
+    ratios = sds / np.abs(loadings)
+    least = np.where(ratios > 0, ratios, np.inf).min(axis=1, keepdims=True)
+    return np.where(np.isfinite(least), least, 1.0)
+
+
+def _with_diffuse(
+    errors: Floats, means: Floats, variances: Floats, count: int
+) -> tuple[Floats, Floats]:
+    errors = errors.reshape(len(errors), 1, -1, errors.shape[-1])
+    loadings, effects = np.nan_to_num(errors[..., -count:]), means[..., -count:]
+    sizes = np.linalg.norm(loadings, axis=2, keepdims=True)
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    left, strengths, right = np.linalg.svd(loadings / sizes, full_matrices=False)
+    seen = strengths[:, :, None] > _UNSEEN
+    along = (effects / sizes) @ right.mT
+    unseen = effects / sizes - (along * seen) @ right
+    lost = np.abs(unseen).sum(axis=-1) > np.sqrt(_UNSEEN) * np.abs(effects / sizes).sum(axis=-1)
+    root = np.where(seen, along / strengths[:, :, None], 0)
+    variances = variances + np.where(lost, np.inf, (root**2).sum(axis=-1))[..., None]
+    return means[..., :-count] - root @ (left.mT @ errors[..., :-count]), variances

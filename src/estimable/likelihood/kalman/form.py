@@ -1,0 +1,106 @@
+"""Recognise a model whose hidden states are linear and Gaussian, given parameters and data."""
+
+from dataclasses import dataclass, replace
+
+from estimable.likelihood.data import measured
+from estimable.likelihood.density import Density
+from estimable.likelihood.step import Carry, Hidden, Step, linked, split_carries, unlinked
+from estimable.symbolic.derivative import derivative, is_affine
+from estimable.symbolic.expression import ONE, ZERO, Expr, apply, log, substitute, symbol
+from estimable.symbolic.invert import expand_logs, log_abs, peel, split_exp
+
+# What is left of a variance is all rounding error below this share, and the data have no density.
+SINGULAR = 1e-14
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An observation: `level`, a function of the data, equals `line`, affine in the unknowns."""
+
+    level: Expr
+    line: Expr
+    log_slope: Expr  # log |d level / d data|
+    mask: Expr
+
+
+@dataclass(frozen=True)
+class Linear:
+    known: tuple[Carry, ...]
+    latent: tuple[Carry, ...]
+    noises: tuple[Expr, ...]
+    start_noises: tuple[Expr, ...]
+    diffuse: tuple[Expr, ...]  # those of the start's unknowns that have no distribution
+    readings: tuple[Reading, ...]
+    states: tuple[Hidden, ...]
+    # What the joint density adds to the quadratic form, at each step and at the start.
+    # None where that depends on the states, so that the filter cannot find their mode.
+    joint: tuple[Expr, Expr] | None
+    # Whether no parameter changes how the diffuse values reach the data. If one does, the density
+    # of the observations that pin them down grows without limit as it nears 0, so is left out.
+    has_fixed_pivots: bool = True
+
+
+def linear_form(step: Step, density: Density | None) -> Linear | None:
+    """The step as a linear-Gaussian system, if it is one."""
+    if any(term.equation.draw for term in step.observations + step.draws):
+        return None
+    known, latent = split_carries(step.carries, step.noises + step.start_noises)
+    unknowns = [*(carry.symbol for carry in latent), *step.noises, *step.start_noises]
+    if not is_affine([e for carry in latent for e in (carry.start, carry.next)], unknowns):
+        return None
+    readings = []
+    for term in step.observations:
+        name = term.equation.name
+        if not (peeled := _peeled(term.value, symbol(name, 0), unknowns)):
+            return None
+        line, level = peeled
+        mask = measured(name) if name in step.data.gaps else ONE
+        readings.append(Reading(level, line, log_abs(derivative(level, symbol(name, 0))), mask))
+    joint = (density.scale - density.volume, -density.start_volume) if density else None
+    if joint and not (joint[0].symbols | joint[1].symbols).isdisjoint(unknowns):
+        joint = None
+    internal = {eq.name for eq in step.data.structure.equations if eq.internal}
+    states = tuple(state for state in step.hidden if state.name not in internal)
+    noises = tuple(step.noises), tuple(step.start_noises), ()
+    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint)
+
+
+def _peeled(value: Expr, target: Expr, unknowns: list[Expr]) -> tuple[Expr, Expr] | None:
+    """A factor in front of an exponential joins the line, so that no parameter moves the level."""
+    rest, exponent = split_exp(value)
+    if rest.symbols.isdisjoint(unknowns) and not exponent.symbols.isdisjoint(unknowns):
+        return peel(log_abs(value), log(target * apply("sign", rest)), unknowns)
+    return peel(value, target, unknowns)
+
+
+def generative(step: Step) -> Step:
+    """The step with no equation using the data: each observation stands for its own equation.
+
+    Earlier observations become hidden states, in logs or normal scores where they are drawn so.
+    """
+    random = {*step.noises, *step.start_noises}
+    random |= {carry.symbol for carry in step.carries}
+    links = {term.equation.name: _link(term.value, random) for term in step.observations}
+    written = {c.symbol: linked(links.get(c.symbol.value[0]), c.symbol) for c in step.carries}
+    written |= {measured(name): ZERO for name in links}
+
+    def rewrite(node: Expr) -> Expr:
+        return expand_logs(substitute([node], written)[0])
+
+    observations = []
+    for term in step.observations:
+        observations.append(replace(term, value=rewrite(term.value)))
+        written[symbol(term.equation.name, 0)] = observations[-1].value
+    carries = [
+        Carry(carry.symbol, unlinked(link, carry.start), unlinked(link, rewrite(carry.next)))
+        for carry in step.carries
+        for link in [links.get(carry.symbol.value[0])]
+    ]
+    hidden = [replace(state, working=rewrite(state.working)) for state in step.hidden]
+    return replace(step, carries=carries, hidden=hidden, observations=observations)
+
+
+def _link(value: Expr, random: set[Expr]) -> str | None:
+    if value.op in ("Phi", "logistic"):
+        return value.op
+    return None if split_exp(value)[1].symbols.isdisjoint(random) else "exp"
