@@ -16,6 +16,11 @@ MAX_LAG = 400
 MAX_CARRIED = 1_000  # past values that one step hands to the next
 MAX_JOINT = 100  # states of one ODE system, or values in a stationary start
 
+MAX_EXPERIMENTS = 1_000  # in a model file
+MAX_TIMES = 100_000  # in one list 'at'
+MAX_DOSES = 10_000  # entries of one list, and repeats of one entry
+MAX_DOSES_UNDER_WAY = 12  # into one state, with a lag or duration that the system sets
+
 MAX_HORIZON = 1_000_000
 MAX_HORIZONS = 1_000
 MAX_COUNT = 1_000_000

@@ -12,6 +12,7 @@ from scipy import stats
 
 from estimable import Model, ModelError, Parameter, SettingsError, limits, load
 from estimable.model.distributions import DISTRIBUTIONS
+from estimable.model.experiment import Experiment
 from estimable.model.structure import STEP
 from estimable.readers.formulas.translate import FUNCTIONS
 from estimable.symbolic.evaluate import evaluate
@@ -230,9 +231,9 @@ def test_an_input_file_is_found_beside_the_model(tmp_path):
     assert load(tmp_path / "m.toml").to_dict()["inputs"] == {"u": [0.5, 1.25]}
 
 
-def test_a_structure_alone_makes_a_model():
-    structure = model("z[t] = a + eps[t]").structure
-    built = copy.deepcopy(Model.from_structure(structure, title="Mean", T=7).with_values({"a": 2}))
+def test_a_system_and_an_experiment_make_a_model():
+    system, experiments = model("z[t] = a + eps[t]").system, [Experiment(horizons=(7,))]
+    built = copy.deepcopy(Model.from_system(system, experiments, "Mean").with_values({"a": 2}))
     assert built.to_dict() == {
         "title": "Mean",
         "observed": ["z"],

@@ -35,10 +35,9 @@ class Data:
     @classmethod
     def simulated(cls, structure: Structure, points: Floats, steps: int, longest: int = 0) -> Data:
         paths = simulate(structure, points, steps)
-        for name, schedule in structure.times.items():
-            paths[measured(name)] = schedule.lanes(steps, structure.series, len(points)).astype(
-                float
-            )
+        for name in structure.observed:
+            if (mask := structure.mask(name, steps)) is not None:
+                paths[measured(name)] = np.tile(mask, len(points) if mask.shape[1] > 1 else 1) * 1.0
         return cls(structure, paths, steps, len(points), longest)
 
     @classmethod

@@ -83,6 +83,10 @@ def _slopes(step: Step, value: Expr, noise: Expr) -> Floats:
 
 
 def derive(step: Step) -> Density:
+    for lag, draw in step.data.structure.start_draws.items():
+        raise ModelError(
+            f"The {draw.distribution.name} draw of '{lag.value[0]}' has no likelihood."
+        )
     solved: dict[Expr, Expr] = {}
     links = {
         t.control: t.equation.draw.distribution.link

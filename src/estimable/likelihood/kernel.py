@@ -264,6 +264,8 @@ class Kernel:
     ) -> Any:
         fixed = dict(zip(self._coefficients.roots, coefficients, strict=True))
         columns = dict(zip(self._features, features, strict=True))
+        # Outside the loop, as in a start, data have their values at the first step.
+        fixed |= {node: column[0] for node, column in columns.items()}
         backend = replace(backend, tolerance=tolerance)
         return self._body(Context(self, backend, fixed, columns, steps, capacity, width), *extras)
 

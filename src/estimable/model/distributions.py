@@ -4,15 +4,18 @@ Log densities keep terms in the data alone, and in the parameters alone, as sube
 own, so that they can be computed once.
 """
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from estimable.errors import ModelError
 from estimable.model.copulas import COPULAS, SURVIVAL_COPULAS
-from estimable.model.structure import Distribution
+from estimable.model.system import Distribution
 from estimable.spelling import suggestion
-from estimable.symbolic.expression import Expr, apply, exp, log, maximum, where
+from estimable.symbolic.expression import Expr, apply, exp, log, maximum, total, where
 from estimable.symbolic.special import (
     LOG_ROOT_TWO_PI,
+    Phi,
     Phi_inv,
     exact_log,
     log1p,
@@ -23,6 +26,7 @@ from estimable.symbolic.special import (
     log_Phi,
     logistic,
     only_if,
+    pick,
     require,
     stirling_error,
 )
@@ -87,6 +91,21 @@ def _bernoulli(value: Expr, p: Expr) -> Expr:
     if p.op in ("Phi", "logistic"):
         return support + exact_log(apply(p.op, (2 * value - 1) * p.args[0]))
     return support + where(value, exact_log(p), log_complement(p)) + require((p >= 0) * (p <= 1))
+
+
+def _categorical(value: Expr, *weights: Expr) -> Expr:
+    chosen = pick(value, *map(exact_log, weights), otherwise=-math.inf)
+    return chosen - log(total(weights)) + require(_are_weights(weights))
+
+
+def _category(noise: Expr, *weights: Expr) -> Expr:
+    *sums, whole = accumulate(weights)
+    passed = total((Phi(noise) * whole >= below) * (below < whole) for below in sums)
+    return only_if(_are_weights(weights), 1 + passed)
+
+
+def _are_weights(weights: Sequence[Expr]) -> Expr:
+    return math.prod((weight >= 0 for weight in weights), start=total(weights) > 0)
 
 
 def _require_count(value: Expr) -> Expr:
@@ -166,6 +185,7 @@ _UNIVARIATE = (
         _negative_binomial,
         discrete=True,
     ),
+    Distribution("Categorical", ("p1", "p2", "..."), _category, _categorical, discrete=True),
 )
 DISTRIBUTIONS = {distribution.name: distribution for distribution in (*_UNIVARIATE, *COPULAS)}
 

@@ -2,32 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Final, Literal
 
 from estimable.errors import ModelError, Place
 from estimable.limits import MAX_CARRIED, MAX_JOINT
-from estimable.model.source import NO_FILE, Source
+from estimable.model.source import Source
 from estimable.model.stationary import stationary_start
-from estimable.model.structure import Equation, Structure
-from estimable.symbolic.expression import Expr, substitute, symbol
-
-STATIONARY: Final = "stationary"
-Start = Sequence[Expr] | Literal["stationary"]  # the values at t = 0, -1, ...
+from estimable.model.structure import Structure
+from estimable.model.system import DIFFUSE, STATIONARY, Equation, Start, start_noise, symbols_of
+from estimable.symbolic.expression import ZERO, Expr, symbol
 
 
-def start_noise(noise: str, lag: int) -> Expr:
-    """The draw of a noise name in the start of [t - lag]."""
-    return symbol(noise, ("start", lag))
-
-
-def with_lags(
-    structure: Structure, starts: Mapping[str, Start], source: Source = NO_FILE
-) -> Structure:
+def with_lags(structure: Structure, starts: Mapping[str, Start]) -> Structure:
     """The structure with its `initial` and `initial_noise`, and without noise that no step uses.
 
     Noise and inputs that its equations lag become internal variables.
     """
-    depths = _depths(structure.equations)
+    source, depths = structure.system.source, _depths(structure.equations)
     if sum(depth for depth, _ in depths.values()) > MAX_CARRIED:
         cause = f"The lags add up to more than the limit of {MAX_CARRIED:,}."
         raise ModelError(cause, place=source.place("equations"))
@@ -40,11 +30,15 @@ def with_lags(
 
     initial: dict[Expr, Expr] = {}
     stationary: list[Expr] = []
+    diffuse: list[Expr] = []
     for name, (depth, place) in depths.items():
         carrier, start = carriers.get(name, name), starts.get(name)
         lags = [symbol(carrier, lag) for lag in range(1, depth + 1)]
         if name in noise and start in (None, STATIONARY):
             initial |= {leaf: start_noise(carrier, leaf.value[1]) for leaf in lags}
+        elif start == DIFFUSE:
+            diffuse += lags
+            initial |= dict.fromkeys(lags, ZERO)
         elif isinstance(start, str):
             stationary += lags
         else:
@@ -63,14 +57,14 @@ def with_lags(
                     source.place("initial", name),
                 )
         initial |= joint
-    fixed = set(map(symbol, [*structure.parameters, *structure.constants]))
-    draws = {leaf for value in initial.values() for leaf in value.symbols} - fixed
+    draws = [leaf for leaf in symbols_of(initial.values()) if isinstance(leaf.value[1], tuple)]
     return replace(
         structure,
         equations=equations,
         noise=noise,
         initial=initial,
         initial_noise=tuple(sorted(draws, key=repr)),
+        diffuse=tuple(diffuse),
     )
 
 
@@ -78,15 +72,10 @@ def _depths(equations: Sequence[Equation]) -> dict[str, tuple[int, Place]]:
     """The largest lag of each name, and where it stands."""
     depths: dict[str, tuple[int, Place]] = {}
     for equation in equations:
-        for name, lag in sorted(leaf.value for leaf in _leaves(equation) if leaf.value[1]):
+        for name, lag in sorted(leaf.value for leaf in equation.symbols if leaf.value[1]):
             if name not in depths or lag > depths[name][0]:
                 depths[name] = lag, equation.place
     return depths
-
-
-def _leaves(equation: Equation) -> frozenset[Expr]:
-    arguments = equation.draw.arguments if equation.draw else ()
-    return equation.value.symbols.union(*(argument.symbols for argument in arguments))
 
 
 def _with_carriers(
@@ -99,12 +88,7 @@ def _with_carriers(
         for name, carrier in carriers.items()
         for lag in range(1, depths[name][0] + 1)
     }
-    result = []
-    for equation in equations:
-        draw = equation.draw
-        if draw:
-            draw = replace(draw, arguments=tuple(substitute(draw.arguments, renamed)))
-        result.append(replace(equation, value=substitute([equation.value], renamed)[0], draw=draw))
+    result = [equation.substituted(renamed) for equation in equations]
     for name, carrier in carriers.items():
         result.append(Equation(carrier, symbol(name, 0), place=depths[name][1], internal=True))
     return tuple(result)

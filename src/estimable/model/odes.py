@@ -1,59 +1,107 @@
 """States in continuous time, turned into equations from one step to the next."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from estimable.errors import ModelError
 from estimable.limits import MAX_JOINT
-from estimable.model.inputs import CLOCK
-from estimable.model.structure import STEP, Equation
+from estimable.model.order import uses
+from estimable.model.system import TIME, Equation, Start, System
 from estimable.numerics.ode.flow import flow
-from estimable.symbolic.expression import ZERO, Expr, substitute, symbol
-
-TIME = symbol("time", "continuous")
+from estimable.symbolic.expression import Expr, apply, maximum, minimum, substitute, symbol, total
 
 
-def uses(values: Iterable[Expr]) -> set[str]:
-    """The names that these expressions use at [t]."""
-    return {leaf.value[0] for value in values for leaf in value.symbols if leaf.value[1] == 0}
+@dataclass(frozen=True)
+class Jump:
+    """A sudden addition to a state, some time after a step has begun."""
+
+    state: str
+    amount: Expr
+    delay: Expr
 
 
-def integrated(
-    rates: Sequence[Equation],
-    others: Sequence[Equation],
-    noise: Collection[str],
-    duration: Expr,
-    inputs: Collection[str],
-) -> list[Equation]:
-    """The equation of each state at the end of a step.
+@dataclass(frozen=True)
+class Passage:
+    """All states in continuous time, over one step. What is not a state or `TIME` holds still."""
 
-    `rates` hold the right sides, with the states at [t]; `others` are the remaining equations, in
-    order. Those that follow from the states vary with them, and all else is held over the step.
-    """
+    rates: Sequence[Equation]  # as written, for their names and places
+    states: list[Expr]  # the placeholders in `drifts` and `diffusions`
+    drifts: list[Expr]
+    diffusions: list[dict[str, Expr]]  # for each state, by noise
+    before: list[Expr]  # the states when the step begins
+    start: Expr  # the time then
+    duration: Expr
+    jumps: Sequence[Jump] = ()
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """The states at the end of a step, with any internal variables that they need."""
+
+    equations: list[Equation]
+    noise: tuple[str, ...] = ()  # new names, drawn at every step
+    starts: Mapping[str, Start] = field(default_factory=dict)  # new, or in place of the given
+
+
+def passage(system: System, others: Sequence[Equation], start: Expr, duration: Expr) -> Passage:
+    """`others` are the remaining equations, in order. Those that follow from the states or from
+    time vary with them, and all else is held over the step."""
+    rates = system.rates
     if len(rates) > MAX_JOINT:
         cause = f"There are more states in continuous time than the limit of {MAX_JOINT}."
         raise ModelError(cause, place=rates[MAX_JOINT].place)
     states = {symbol(rate.name, 0): symbol(rate.name, "continuous") for rate in rates}
-    varying = dict(states)
+    varying = {TIME: TIME, **states}
     for equation in others:
         if equation.value.symbols & varying.keys():
             varying[symbol(equation.name, 0)] = substitute([equation.value], varying)[0]
-    sides = substitute([rate.value for rate in rates], varying)
-    _require_smooth(rates, others, varying, noise)
+    _require_smooth(rates, others, varying, system.noise)
+    rows = [system.diffusions.get(rate.name, {}) for rate in rates]
+    return Passage(
+        rates,
+        list(states.values()),
+        substitute([rate.value for rate in rates], varying),
+        [dict(zip(row, substitute(row.values(), varying), strict=True)) for row in rows],
+        [symbol(rate.name, 1) for rate in rates],
+        start,
+        duration,
+    )
 
-    timed = [rate for rate, side in zip(rates, sides, strict=True) if TIME in side.symbols]
-    if not timed:
-        start = ZERO
-    elif "dt" in inputs:
-        start = symbol(CLOCK, 0)
-    elif duration is symbol("dt", 0):
-        fix = "Make dt a constant or an input."
-        raise ModelError("'time' needs a known length of each step.", fix, timed[0].place)
-    else:
-        start = (STEP - 1) * duration
-    before = [symbol(rate.name, 1) for rate in rates]
-    ends = flow(dict(zip(states.values(), sides, strict=True)), before, TIME, start, duration)
-    return [replace(rate, value=end) for rate, end in zip(rates, ends, strict=True)]
+
+def stepped(passage: Passage, starts: Mapping[str, Start]) -> Stepped:
+    if any(passage.diffusions):
+        return _stochastic(passage, starts)
+    ends = zip(passage.rates, _solved(passage), strict=True)
+    return Stepped([replace(rate, value=end, rate=rate.value) for rate, end in ends])
+
+
+def _stochastic(passage: Passage, starts: Mapping[str, Start]) -> Stepped:
+    rate = next(rate for rate, row in zip(passage.rates, passage.diffusions, strict=True) if row)
+    cause = f"The stochastic differential equation of '{rate.name}' cannot be solved."
+    raise ModelError(cause, place=rate.place)
+
+
+def _solved(passage: Passage) -> list[Expr]:
+    """The flow up to each jump in turn, and then to the end of the step."""
+    sides, values = dict(zip(passage.states, passage.drifts, strict=True)), passage.before
+    delays = [minimum(maximum(jump.delay, 0), passage.duration) for jump in passage.jumps]
+    ranks = [
+        total(
+            [*(other <= own for other in delays[:i]), *(other < own for other in delays[i + 1 :])]
+        )
+        for i, own in enumerate(delays)
+    ]
+    done = total([])
+    for turn in range(len(delays)):
+        due = [apply("equal", rank, turn) for rank in ranks]
+        cut = total(now * delay for now, delay in zip(due, delays, strict=True))
+        values = flow(sides, values, TIME, passage.start + done, cut - done)
+        jumps, done = list(zip(due, passage.jumps, strict=True)), cut
+        values = [
+            value + total(now * jump.amount for now, jump in jumps if jump.state == rate.name)
+            for rate, value in zip(passage.rates, values, strict=True)
+        ]
+    return flow(sides, values, TIME, passage.start + done, passage.duration - done)
 
 
 def _require_smooth(

@@ -19,9 +19,11 @@ def kinds_of(tables: Iterable[Floats], series: int) -> tuple[Indices, Indices]:
 
 def distinct_series(structure: Structure) -> tuple[Structure, Indices]:
     """The structure with one series of each kind, and how many series each stands for."""
-    tables = [values for values in structure.inputs.values() if values.ndim == 2]
+    given = [*structure.inputs.values(), *structure.masks.values()]
+    tables = [values * 1.0 for values in given if values.ndim == 2]
     first, kinds = kinds_of(tables, structure.series)
     if len(first) < structure.series:
         inputs = {n: u[first] if u.ndim == 2 else u for n, u in structure.inputs.items()}
-        structure = replace(structure, inputs=inputs, series=len(first))
+        masks = {n: m[first] if m.ndim == 2 else m for n, m in structure.masks.items()}
+        structure = replace(structure, inputs=inputs, masks=masks, series=len(first))
     return structure, np.bincount(kinds)

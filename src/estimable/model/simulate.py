@@ -56,7 +56,7 @@ def _shared_paths(structure: Structure, steps: int) -> Paths:
     random |= {
         lag.value[0]
         for lag, x in structure.initial.items()
-        if x.symbols & {*structure.initial_noise}
+        if x.symbols & {*structure.initial_noise, *(symbol(name, 0) for name in random)}
     }
     uses = {eq.name: {leaf.value[0] for leaf in eq.value.symbols} for eq in structure.equations}
     while reached := {name for name in uses.keys() - random if uses[name] & random}:
@@ -106,8 +106,8 @@ def _require_finite(structure: Structure, paths: Mapping[Expr, NDArray[np.float6
     faults = []
     for order, equation in enumerate(structure.equations):
         broken = ~np.isfinite(paths[symbol(equation.name, 0)])
-        if equation.name in structure.times:
-            broken &= structure.times[equation.name].mask(len(broken))[:, None]
+        if (mask := structure.mask(equation.name, len(broken))) is not None:
+            broken &= np.tile(mask, broken.shape[1] // mask.shape[1])
         if broken.any():
             step, lane = np.argwhere(broken)[0]
             faults.append((step, order, lane))

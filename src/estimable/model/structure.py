@@ -1,91 +1,28 @@
-"""What every model comes down to, whether it was written as equations or as functions.
+"""A system and its experiments as one step that is repeated: the form that filters run.
 
-Symbols: a parameter or constant is `symbol(name)`; a variable, noise or input at [t-k] is
-`symbol(name, k)`; the step number is `STEP`.
+Symbols are as in a `System`, but only parameters, constants, `STEP` and names at [t-k] are left.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from estimable.errors import Place
+from estimable.arrays import Flags, Floats
+from estimable.model.experiment import Experiment, Schedule
 from estimable.model.parameter import Parameter
-from estimable.symbolic.expression import Expr, symbol
+from estimable.model.system import STEP, Constraint, Distribution, Draw, Equation, Limits, System
+from estimable.model.timeline import Timeline
+from estimable.symbolic.expression import Expr
 
-STEP = symbol("t")
-
-
-@dataclass(frozen=True)
-class Distribution:
-    """`sample(noise, *arguments)` maps a standard normal through the inverse CDF.
-
-    `log_density(value, *arguments)` is NaN or -inf outside the support and for invalid arguments.
-    It is None where `sample` is a plain monotone equation, from which the density is derived.
-    """
-
-    name: str
-    arguments: tuple[str, ...]
-    sample: Callable[..., Expr]
-    log_density: Callable[..., Expr] | None
-    discrete: bool = False
-    # The operation that maps the real line onto the support: "exp", "logistic" or "Phi".
-    link: str | None = None
-
-
-@dataclass(frozen=True)
-class Draw:
-    """The right side of `~`. Its noise belongs to it alone."""
-
-    distribution: Distribution
-    arguments: tuple[Expr, ...]
-    noise: str
-
-
-@dataclass(frozen=True)
-class Equation:
-    """`name[t] = value`. For a draw, `value` is its sample in terms of its noise."""
-
-    name: str
-    value: Expr
-    draw: Draw | None = None
-    place: Place = field(default_factory=Place, compare=False)
-    internal: bool = False  # made by the package, so never reported as a state
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """The steps at which a variable is measured: a list, or every so many."""
-
-    steps: tuple[int, ...] = ()
-    every: int | None = None
-    gaps: tuple[tuple[int, int], ...] = ()  # (step, series) from 0, which real data lack
-
-    def mask(self, horizon: int) -> NDArray[np.bool_]:
-        steps = np.arange(1, horizon + 1)
-        return steps % self.every == 0 if self.every else np.isin(steps, self.steps)
-
-    def lanes(self, horizon: int, series: int, count: int) -> NDArray[np.bool_]:
-        """The mask for `count` data sets, shaped (steps, lanes), or (steps, 1) if all agree."""
-        mask = self.mask(horizon)[:, None]
-        if not self.gaps:
-            return mask
-        mask, gaps = np.tile(mask, series), np.array(self.gaps)
-        mask[tuple(gaps[gaps[:, 0] < horizon].T)] = False
-        return np.tile(mask, count) if series > 1 else mask
-
-
-@dataclass(frozen=True)
-class Constraint:
-    """An inequality over parameters, which holds where `slack` is positive."""
-
-    text: str
-    slack: Expr
+__all__ = ["STEP", "Constraint", "Distribution", "Draw", "Equation", "Schedule", "Structure"]
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
+    # What it was lowered from. For the values of parameters and constants, read the fields below.
+    system: System
+    experiments: tuple[Experiment, ...]
     parameters: Mapping[str, Parameter]
     # Each uses only those before it at [t]. Noise and inputs appear at lag 0 only: a lagged one
     # is an internal variable.
@@ -93,15 +30,37 @@ class Structure:
     observed: tuple[str, ...]
     noise: tuple[str, ...]  # drawn at every step; includes the noise of each draw
     # The value at t = 1 of each `symbol(name, k)`, for every k up to the name's largest lag, in
-    # terms of parameters, constants and `initial_noise`.
+    # terms of parameters, constants, `initial_noise` and the inputs at t = 1.
     initial: Mapping[Expr, Expr] = field(default_factory=dict)
     initial_noise: tuple[Expr, ...] = ()
+    # The starts that are samples of a distribution with a stated density, each after those it uses.
+    start_draws: Mapping[Expr, Draw] = field(default_factory=dict)
+    diffuse: tuple[Expr, ...] = ()  # the lags of which nothing is known; `initial` has them at 0
     constants: Mapping[str, float] = field(default_factory=dict)
-    # Each of shape (steps,), or (series, steps) where it differs between series.
-    inputs: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    # Each of shape (steps,), or (series, steps) where it differs between series. Internal ones
+    # hold the doses, the lengths of the steps, and constants that differ between experiments.
+    inputs: Mapping[str, Floats] = field(default_factory=dict)
+    # Where a variable is measured: by a rule for any horizon, or by flags shaped like an input.
     times: Mapping[str, Schedule] = field(default_factory=dict)
+    masks: Mapping[str, Flags] = field(default_factory=dict)
+    censoring: Mapping[str, Limits] = field(default_factory=dict)
     derived: Mapping[str, Expr] = field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     log_prior: Expr | None = None
-    series: int = 1
-    continuous: bool = False  # some equations are ODEs, integrated over a step of length `dt`
+    series: int = 1  # those of each experiment in turn
+    continuous: bool = False  # some equations are ODEs, integrated over a step
+    timeline: Timeline | None = None  # where the experiments lie on the axis of time
+
+    def mask(self, name: str, steps: int) -> Flags | None:
+        """Where a variable is measured, shaped (steps, series) or (steps, 1). None: everywhere."""
+        masks = [self.times[name].mask(steps)[:, None]] if name in self.times else []
+        masks += [np.atleast_2d(self.masks[name])[:, :steps].T] if name in self.masks else []
+        return np.all(np.broadcast_arrays(*masks), axis=0) if masks else None
+
+    def steps(self, horizon: int) -> int:
+        """The steps that T comes to. Doses and repeated measurements add some of their own."""
+        return self.timeline.steps if self.timeline else horizon
+
+    def horizon(self, steps: int) -> int:
+        """The T that is reported for a study of so many steps."""
+        return self.timeline.horizon if self.timeline else steps

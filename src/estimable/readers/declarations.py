@@ -1,4 +1,4 @@
-"""Everything in a model but its equations: unknowns, known numbers, priors and schedules."""
+"""Everything in a model but its equations: unknowns, known numbers, priors and limits."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,12 +7,13 @@ from estimable.errors import ModelError
 from estimable.model.distributions import log_prior
 from estimable.model.parameter import Parameter
 from estimable.model.source import NO_FILE, Source
-from estimable.model.structure import Constraint, Schedule, Structure
+from estimable.model.system import Constraint, Dosing, Limits, System
+from estimable.readers.experiments import observed_name
 from estimable.readers.formulas.syntax import Comparison, parse_expression
 from estimable.readers.formulas.tokens import NAME
 from estimable.readers.formulas.translate import Scope
-from estimable.readers.inputs import read_input
-from estimable.readers.schema import Keys, TimesEntry, example
+from estimable.readers.schema import Keys, example
+from estimable.spelling import declared, suggestion
 from estimable.symbolic.expression import Expr, symbol, total
 
 _KINDS = {
@@ -23,8 +24,8 @@ _KINDS = {
 }
 
 
-def declare(keys: Keys, source: Source = NO_FILE, variables: Iterable[str] = ()) -> Structure:
-    """A structure that lacks only its equations, noise and start."""
+def declare(keys: Keys, source: Source = NO_FILE, variables: Iterable[str] = ()) -> System:
+    """A system that lacks its equations, and all that refers to their variables."""
     kinds = kinds_of_names(keys, source)
     parameters = {name: Parameter(**dict(entry)) for name, entry in keys.parameters.items()}
     bare = {name: symbol(name) for name in (*parameters, *keys.constants)}
@@ -40,29 +41,38 @@ def declare(keys: Keys, source: Source = NO_FILE, variables: Iterable[str] = ())
     for index, text in enumerate(keys.constraints):
         with source.at("constraints", index):
             constraints += _constraints(text, scope)
-    inputs = {}
-    for name, entry in keys.inputs.items():
-        with source.at("inputs", name):
-            inputs[name] = read_input(name, entry, source.folder)
-    times = {}
-    for name, schedule in keys.times.items():
-        with source.at("times", name):
-            times[name] = _schedule(schedule)
-    rows = [len(values) for values in inputs.values() if values.ndim == 2]
-    structure = Structure(
+    system = System(
         parameters=parameters,
-        equations=(),
         observed=tuple(keys.observed),
-        noise=(),
         constants=dict(keys.constants),
-        inputs=inputs,
-        times=times,
+        inputs=tuple(keys.inputs),
         derived=derived,
         constraints=tuple(constraints),
-        series=keys.series or min(rows, default=1),
+        source=source,
     )
-    priors = log_priors(structure, source)
-    return replace(structure, log_prior=total(priors.values()) if priors else None)
+    priors = log_priors(system)
+    return replace(system, log_prior=total(priors.values()) if priors else None)
+
+
+def with_dosing_and_censoring(system: System, keys: Keys, fixed: Mapping[str, Expr]) -> System:
+    """`fixed` holds the names that do not change within a series."""
+    only = "Use parameters, constants and values that last for a series."
+    variables = [line.name for line in (*system.equations, *system.rates)]
+    scope = Scope(fixed, barred=dict.fromkeys([*variables, *system.inputs], only), advice=only)
+    dosing, censoring, states = {}, {}, [rate.name for rate in system.rates]
+    for written, entry in keys.dosing.items():
+        with system.source.at("dosing", written):
+            if not (name := declared(written, states)):
+                fix = suggestion(written, states, "Doses go into a state with a d(x)/dt line.")
+                raise ModelError(f"'{written}' is no state in continuous time.", fix)
+            dosing[name] = Dosing(**{k: scope.parse(text) for k, text in entry if text is not None})
+    for written, limits in keys.censoring.items():
+        with system.source.at("censoring", written):
+            if not limits.lower < limits.upper or Limits(**dict(limits)) == Limits():
+                cause = "Censoring needs a lower limit, an upper one, or a lower below an upper."
+                raise ModelError(cause, example("censoring"))
+            censoring[observed_name(written, system, "is censored")] = Limits(**dict(limits))
+    return replace(system, dosing=dosing, censoring=censoring)
 
 
 def kinds_of_names(keys: Keys, source: Source) -> dict[str, str]:
@@ -88,10 +98,10 @@ def require_new(name: object, kinds: Mapping[str, str]) -> None:
         raise ModelError(f"'{name}' is already {kinds[name]}.", "Remove or rename one of the two.")
 
 
-def fixed_names(structure: Structure) -> dict[str, Expr]:
+def fixed_names(system: System) -> dict[str, Expr]:
     """What is the same at every step: parameters, constants and derived quantities."""
-    own = {name: symbol(name) for name in (*structure.parameters, *structure.constants)}
-    return {**structure.derived, **own}
+    own = {name: symbol(name) for name in (*system.parameters, *system.constants)}
+    return {**system.derived, **own}
 
 
 def _constraints(text: str, scope: Scope) -> list[Constraint]:
@@ -106,25 +116,13 @@ def _constraints(text: str, scope: Scope) -> list[Constraint]:
     ]
 
 
-def _schedule(entry: TimesEntry) -> Schedule:
-    if (entry.steps is None) == (entry.every is None):
-        raise ModelError("Give either a list of steps or 'every'.", example("times"))
-    steps = entry.steps or []
-    if len(set(steps)) < len(steps):
-        raise ModelError(
-            "A step is listed twice.",
-            "List each once. A repeated measurement is a second observed variable.",
-        )
-    return Schedule(tuple(sorted(steps)), entry.every)
-
-
-def log_priors(structure: Structure, source: Source) -> dict[str, Expr]:
+def log_priors(system: System) -> dict[str, Expr]:
     """The log prior of each parameter that has one."""
     terms = {}
-    scope = Scope(fixed_names(structure), advice="A prior uses parameters and constants.")
-    for name, parameter in structure.parameters.items():
+    scope = Scope(fixed_names(system), advice="A prior uses parameters and constants.")
+    for name, parameter in system.parameters.items():
         if parameter.prior is not None:
-            with source.at("parameters", name, "prior"):
+            with system.source.at("parameters", name, "prior"):
                 distribution, arguments = scope.distribution(parse_expression(parameter.prior))
                 terms[name] = log_prior(distribution, symbol(name), arguments)
     return terms

@@ -6,16 +6,20 @@ from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from estimable.arrays import Floats
 from estimable.errors import ModelError, SettingsError
 from estimable.limits import require_size
-from estimable.model.inputs import CLOCK, with_clock
+from estimable.model.experiment import Experiment
+from estimable.model.lowering import lower
 from estimable.model.source import NO_FILE, Source
 from estimable.model.structure import Structure
-from estimable.readers.checks import check_form, check_series, check_values
-from estimable.readers.equations import build
+from estimable.model.system import System
+from estimable.readers.checks import check_form, check_steps, check_values
+from estimable.readers.equations import read_system
+from estimable.readers.experiments import experiment_keys, read_experiments, with_inputs
 from estimable.readers.inputs import input_array
 from estimable.readers.schema import Keys, read_keys
 from estimable.spelling import declared, suggestion
@@ -34,8 +38,7 @@ class Model:
     """
 
     structure: Structure
-    _keys: Keys
-    _source: Source
+    _keys: Keys  # as written, for the texts of the formulas
 
     def __init__(self, /, **keys: Any) -> None:
         self._read(keys, NO_FILE)
@@ -48,12 +51,17 @@ class Model:
         return model
 
     @classmethod
-    def from_structure(cls, structure: Structure, title: str | None = None, T: Any = None) -> Self:
+    def from_system(
+        cls,
+        system: System,
+        experiments: Sequence[Experiment] = (Experiment(),),
+        title: str | None = None,
+    ) -> Self:
         """A model that has no written equations."""
         model = cls.__new__(cls)
-        model._keys, model._source = read_keys({"title": title, "T": T}), NO_FILE
-        check_form(structure, NO_FILE)
-        model._adopt(structure)
+        model._keys = read_keys({"title": title})
+        check_form(system)
+        model._adopt(system, experiments)
         return model
 
     @classmethod
@@ -82,8 +90,8 @@ class Model:
         from estimable.readers.functions.build import Functions, from_functions  # loads JAX
 
         functions = Functions(observation, transition, rates, initial, states, noise or {})
-        written, structure = from_functions(functions, {"parameters": parameters, **keys})
-        model = cls.from_structure(structure)
+        written, system = from_functions(functions, {"parameters": parameters, **keys})
+        model = cls.from_system(system, read_experiments(written, system, NO_FILE))
         model._keys = written
         return model
 
@@ -92,30 +100,64 @@ class Model:
         return self._keys.title
 
     @property
+    def system(self) -> System:
+        """What the equations say."""
+        return self.structure.system
+
+    @property
+    def experiments(self) -> tuple[Experiment, ...]:
+        """What is done to the system, and measured."""
+        return self.structure.experiments
+
+    @property
     def inputs(self) -> dict[str, Floats]:
         """The inputs that the user gave, without internal ones."""
-        return {name: values for name, values in self.structure.inputs.items() if name != CLOCK}
+        inputs = {}
+        for name in self.system.inputs:
+            own = [(e.inputs[name], e.series) for e in self.experiments]
+            if all(u.ndim == 1 and np.array_equal(u, own[0][0]) for u, _ in own):
+                inputs[name] = own[0][0]
+            else:
+                length = max(u.shape[-1] for u, _ in own)
+                rows = [np.atleast_2d(u).take(range(length), 1, mode="clip") for u, _ in own]
+                shapes = [(series, length) for _, series in own]
+                inputs[name] = np.concatenate(list(map(np.broadcast_to, rows, shapes, strict=True)))
+        return inputs
 
     @property
     def horizons(self) -> tuple[int, ...]:
         """The horizons to study when none is asked for."""
-        if self._keys.T:
-            return tuple(sorted(set(self._keys.T)))
-        if self.inputs:
-            return (min(values.shape[-1] for values in self.inputs.values()),)
-        listed = [step for schedule in self.structure.times.values() for step in schedule.steps]
+        structure = self.structure
+        if structure.timeline:
+            return (structure.timeline.horizon,)
+        if own := self.experiments[0].horizons:
+            return tuple(sorted(set(own)))
+        if structure.inputs:
+            return (min(values.shape[-1] for values in structure.inputs.values()),)
+        listed = [step for schedule in structure.times.values() for step in schedule.steps]
         return (max(listed),) if listed else DEFAULT_HORIZONS
 
     def require_horizon(self, T: int) -> None:
-        """Refuse a horizon that is beyond a limit, or longer than an input."""
+        """Refuse a horizon that is beyond a limit, or that the model does not reach."""
+        if line := self.structure.timeline:
+            if line.horizon != T:
+                cause = (
+                    f"T = {T} does not fit the experiments, whose times make T = {line.horizon}."
+                )
+                raise SettingsError(cause, "Leave T out, or change the lists 'at'.")
+            return
         require_size(horizon=T, series=self.structure.series)
         for name, values in self.inputs.items():
             if (length := values.shape[-1]) < T:
                 raise ModelError(
                     f"The input '{name}' is too short for T = {T}: its length is {length}.",
                     f"Extend it, or use a T of at most {length}.",
-                    self._source.place("inputs", name),
+                    self.system.source.place("inputs", name),
                 )
+        length, place = self.system.longest or (T, None)
+        if length < T:
+            cause = f"The list in pick(t, ...) is too short for T = {T}: its length is {length}."
+            raise ModelError(cause, f"Extend it, or use a T of at most {length}.", place)
 
     def with_values(self, values: Mapping[str, float]) -> Self:
         """The model with other values of parameters or constants."""
@@ -132,12 +174,26 @@ class Model:
                 parameters[name] = replace(parameters[name], value=float(value))
             else:
                 constants[name] = float(value)
-        return self._with(parameters=parameters, constants=constants)
+        system = replace(self.system, parameters=parameters, constants=constants)
+        return self._with(system, self.experiments)
+
+    def with_experiments(self, experiments: Sequence[Experiment]) -> Self:
+        """The same system under other experiments."""
+        return self._with(self.system, experiments)
 
     def with_series(self, series: int) -> Self:
-        """The model for this many series, with the first rows of inputs that differ by series."""
+        """The model for this many series in all, with the first rows of inputs that differ by
+        series. Several experiments keep their shares."""
         require_size(series=series)
-        return self._with(series=read_keys({"series": series}).series)
+        series, total = read_keys({"series": series}).series or 1, self.structure.series
+        if any(series * each.series % total for each in self.experiments):
+            shares = " : ".join(str(each.series) for each in self.experiments)
+            raise SettingsError(
+                f"{series} series cannot be shared as the experiments are, {shares}."
+            )
+        return self.with_experiments(
+            [replace(each, series=series * each.series // total) for each in self.experiments]
+        )
 
     def with_inputs(self, inputs: Mapping[str, ArrayLike]) -> Self:
         """The model with inputs replaced. A shape of (series, steps) sets the number of series."""
@@ -145,15 +201,40 @@ class Model:
             raise SettingsError(f"The model has no input '{name}'.", suggestion(name, self.inputs))
         new = {name: input_array(name, values) for name, values in inputs.items()}
         rows = [len(values) for values in new.values() if values.ndim == 2]
-        merged = self.inputs | new
-        return self._with(
-            inputs=with_clock(merged) if CLOCK in self.structure.inputs else merged,
-            series=max(rows, default=self.structure.series),
-        )
+        experiments = self.experiments
+        if rows and len(experiments) == 1:
+            experiments = (replace(experiments[0], series=max(rows)),)
+        return self.with_experiments(with_inputs(experiments, new))
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of the model file, fit for JSON, with the inputs written out."""
-        return self._to_keys({name: values.tolist() for name, values in self.inputs.items()})
+        written, system, first = self._keys, self.system, self.experiments[0]
+        timed = self.experiments if self.structure.timeline else ()
+        keys = {
+            "title": written.title,
+            "observed": list(system.observed),
+            "noise": list(written.noise),
+            "equations": written.equations,
+            "T": list(first.horizons),
+            "series": first.series if first.series > 1 and not timed else None,
+            "constraints": list(dict.fromkeys(each.text for each in system.constraints)),
+            "parameters": {name: _given(asdict(each)) for name, each in system.parameters.items()},
+            "constants": dict(system.constants),
+            "initial": {
+                name: texts[0] if len(texts) == 1 else list(texts)
+                for name, texts in written.initial.items()
+            },
+            "inputs": {name: values.tolist() for name, values in self.inputs.items()},
+            "derived": dict(written.derived),
+            "times": {
+                name: {"every": schedule.every} if schedule.every else list(schedule.steps)
+                for name, schedule in first.times.items()
+            },
+            "dosing": {name: _given(dict(entry)) for name, entry in written.dosing.items()},
+            "censoring": {name: _given(asdict(each)) for name, each in system.censoring.items()},
+            "experiment": [experiment_keys(experiment, system) for experiment in timed],
+        }
+        return {key: value for key, value in keys.items() if value}
 
     def __repr__(self) -> str:
         structure = self.structure
@@ -161,65 +242,37 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Written equations travel as text, which is smaller and shallower than their graph."""
-        if not self._keys.equations:
-            return vars(self)
-        return {"keys": self._to_keys(self.inputs), "source": self._source}
+        system = self.system
+        own = {"parameters": system.parameters, "constants": system.constants}
+        return {
+            "keys": self._keys,
+            "system": (system.source, own) if self._keys.equations else system,
+            "experiments": self.experiments,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "keys" in state:
-            self._read(state["keys"], state["source"])
-        else:
-            vars(self).update(state)
+        self._keys, system = state["keys"], state["system"]
+        if not isinstance(system, System):
+            system = replace(read_system(self._keys, system[0]), **system[1])
+        self._adopt(system, state["experiments"])
 
     def _read(self, keys: Mapping[str, Any], source: Source) -> None:
-        self._keys, self._source = read_keys(keys, source), source
-        structure = build(self._keys, source)
-        check_form(structure, source)
-        self._adopt(structure)
+        self._keys = read_keys(keys, source)
+        system = read_system(self._keys, source)
+        check_form(system)
+        self._adopt(system, read_experiments(self._keys, system, source))
 
-    def _adopt(self, structure: Structure) -> None:
-        check_values(structure, self._source)
-        check_series(structure, self._source)
-        inputs = {
-            name: values[: structure.series] if values.ndim == 2 else values
-            for name, values in structure.inputs.items()
-        }
-        self.structure = replace(structure, inputs=inputs)
+    def _adopt(self, system: System, experiments: Sequence[Experiment]) -> None:
+        check_values(system)
+        check_steps(system, experiments)
+        self.structure = lower(system, experiments)
 
-    def _with(self, **changes: Any) -> Self:
+    def _with(self, system: System, experiments: Sequence[Experiment]) -> Self:
         model = type(self).__new__(type(self))
-        vars(model).update(vars(self))
-        model._adopt(replace(self.structure, **changes))
+        model._keys = self._keys
+        model._adopt(system, experiments)
         return model
 
-    def _to_keys(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        written, structure = self._keys, self.structure
-        keys = {
-            "title": written.title,
-            "observed": list(structure.observed),
-            "noise": list(written.noise),
-            "equations": written.equations,
-            "T": list(written.T or ()),
-            "series": structure.series if structure.series > 1 else None,
-            "constraints": list(dict.fromkeys(each.text for each in structure.constraints)),
-            "parameters": {
-                name: {
-                    key: value
-                    for key, value in asdict(parameter).items()
-                    if value not in (None, math.inf, -math.inf)
-                }
-                for name, parameter in structure.parameters.items()
-            },
-            "constants": dict(structure.constants),
-            "initial": {
-                name: texts[0] if len(texts) == 1 else list(texts)
-                for name, texts in written.initial.items()
-            },
-            "inputs": inputs,
-            "derived": dict(written.derived),
-            "times": {
-                name: {"every": schedule.every} if schedule.every else list(schedule.steps)
-                for name, schedule in structure.times.items()
-            },
-        }
-        return {key: value for key, value in keys.items() if value}
+
+def _given(table: Mapping[str, object]) -> dict[str, object]:
+    return {key: value for key, value in table.items() if value not in (None, math.inf, -math.inf)}

@@ -79,6 +79,8 @@ class _Scanner:
         self._key: KeyPath = ()
         self._value: KeyPath | None = None  # the path of the value being read; None in a key
         self._open: list[_Bracket] = []
+        self._depth = 0  # of the brackets of a header: 2 for an array of tables
+        self._items: dict[KeyPath, int] = {}  # the latest item of each such array
 
     def mend(self, text: str) -> Iterator[str]:
         for match in _TOKEN.finditer(text):
@@ -105,11 +107,14 @@ class _Scanner:
     def _sign(self, sign: str) -> None:
         inner = self._open[-1] if self._open else None
         if sign == "\n" and not inner:
-            self._key, self._value = (), None
+            self._key, self._value, self._depth = (), None, 0
         elif sign == "=" and self._value is None:
             self._value = self._record(inner.path if inner else self._table)
             self.entry_line = self.entry_line if inner else self._line
+        elif sign == "[" and self._value is None:
+            self._depth += 1
         elif sign == "]" and self._key and not inner:
+            self._key = self._header()
             self._table = self._record(())
         elif sign in "[{" and self._value is not None:
             self._open.append(_Bracket(self._value, 0 if sign == "[" else None))
@@ -121,6 +126,16 @@ class _Scanner:
             self._value = (*inner.path, inner.index)
         elif sign == "," and inner:
             self._value = None
+
+    def _header(self) -> KeyPath:
+        """Its path, with the number of the item in each array of tables."""
+        path: KeyPath = ()
+        for left, part in zip(reversed(range(len(self._key))), self._key, strict=True):
+            path += (part,)
+            if self._depth == 2 and not left:
+                self._items[path] = self._items.get(path, -1) + 1
+            path += (self._items[path],) if path in self._items else ()
+        return path
 
     def _record(self, parent: KeyPath) -> KeyPath:
         path, self._key = parent + self._key, ()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 
 from estimable.diagnosis.scenario import Scenario
@@ -48,7 +49,7 @@ def check(
     """
     started = time.perf_counter()
     settings = read_settings(K, quick, paper, estimators, marginal, design, seed)
-    steps = read_horizons(model, T, 1 if quick else settings.K)
+    steps = list(map(model.structure.steps, read_horizons(model, T, 1 if quick else settings.K)))
     static = not Scenario(model.structure, steps[-1]).methods.has_hidden_states
     usual = ["likelihood"] if static else list(ESTIMATORS)
     settings = settings.model_copy(
@@ -88,7 +89,9 @@ def check(
 
 def diagnose_model(model: Model, steps: int, longest: int) -> Diagnosis:
     """A task for an executor: a model can travel to another process, and its structure cannot."""
-    return diagnose(model.structure, steps, longest)
+    found = diagnose(model.structure, steps, longest)
+    horizon = found.horizon.model_copy(update={"T": model.structure.horizon(steps)})
+    return replace(found, horizon=horizon)
 
 
 def _plan(
@@ -100,5 +103,7 @@ def _plan(
         setup = setup.released(Space(model.structure), diagnosis.ridge)
         horizon = without_verdict(horizon)
     return HorizonFits(
-        Simulation(model, horizon.T, longest, settings, setup), horizon, diagnosis.ridge
+        Simulation(model, model.structure.steps(horizon.T), longest, settings, setup),
+        horizon,
+        diagnosis.ridge,
     )

@@ -88,7 +88,7 @@ def _job(source: Report | Model, T: int | None, model: Model | None) -> Simulati
         model = model or Model(**source.result.model)
     else:
         settings, model = Settings(), source
-    steps = read_horizons(model, T, settings.K)[-1]
+    steps = model.structure.steps(read_horizons(model, T, settings.K)[-1])
     diagnosis = diagnose(model.structure, steps)
     if not (setup := diagnosis.setup):
         raise SettingsError(f"There are no draws at T = {steps}. {diagnosis.horizon.reason}")

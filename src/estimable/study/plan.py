@@ -59,7 +59,7 @@ def plan(
     """
     started = time.perf_counter()
     settings = _settings(over, T, K, maximum, quick, design, seed)
-    steps = read_horizons(model, None if T is None else [T])[-1]
+    steps = model.structure.steps(read_horizons(model, None if T is None else [T])[-1])
     wanted = read_targets(model.structure, {} if targets is None else targets)
     sizes = Sizes(model, over, steps, settings.maximum, executor, progress)
     if sizes.horizon(sizes.first) is None:
@@ -92,7 +92,7 @@ def plan(
         for tried, found in sorted(sizes.diagnoses.items())
     ]
     result = Plan(
-        T=answer.size and sizes.study(answer.size)[1],
+        T=answer.size and model.structure.horizon(sizes.study(answer.size)[1]),
         series=answer.size and sizes.study(answer.size)[0].structure.series,
         reason=answer.reason,
         range=answer.range,

@@ -38,7 +38,8 @@ def read_horizons(model: Model, T: int | Iterable[int] | None, count: int = 1) -
     if not 1 <= len(horizons) <= MAX_HORIZONS:
         raise SettingsError(f"Give from 1 to {MAX_HORIZONS:,} values of T, not {len(horizons)}.")
     model.require_horizon(horizons[-1])
-    require_size(count=count, dimension=max(1, noise_dimension(model.structure, horizons[-1])))
+    steps = model.structure.steps(horizons[-1])
+    require_size(count=count, dimension=max(1, noise_dimension(model.structure, steps)))
     return horizons
 
 

@@ -59,7 +59,7 @@ def summarise(
             with np.errstate(over="ignore"):
                 errors = (fits.states[..., i] - true_states[..., i]) ** 2
             states[name] = StateStatistics(
-                mse=finite_mean(errors.reshape(-1, horizon.T), 0).tolist()
+                mse=finite_mean(errors.reshape(-1, simulation.steps), 0).tolist()
             )
     estimator = Estimator(
         method=method,

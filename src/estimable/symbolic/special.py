@@ -12,9 +12,11 @@ from estimable.symbolic.expression import (
     Expr,
     Operand,
     absolute,
+    apply,
     component,
     function,
     log,
+    number,
     where,
 )
 
@@ -32,6 +34,14 @@ def require(condition: Expr) -> Expr:
 
 def only_if(condition: Expr, value: Operand) -> Expr:
     return where(condition, value, math.nan)
+
+
+def pick(index: Expr, *values: Expr, otherwise: float = math.nan) -> Expr:
+    """The first value where `index` is 1, the second where it is 2, and so on."""
+    result = number(otherwise)
+    for place, value in reversed(list(enumerate(values, start=1))):
+        result = where(apply("equal", index, place), value, result)
+    return result
 
 
 def exprel(x: Expr) -> Expr:

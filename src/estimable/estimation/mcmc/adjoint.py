@@ -95,6 +95,6 @@ def scan(
         results = evaluate(recursion.body, state, row)
         return results[: len(symbols)], results[len(symbols) :]
 
-    start = evaluate(recursion.starts, [], [])
+    start = evaluate(recursion.starts, [], [column[0] for column in columns.values()])
     state, outputs = jax.lax.scan(advance, start, [*columns.values()], shape[0], recursion.backward)
     return outputs, evaluate(recursion.finals, state, [])

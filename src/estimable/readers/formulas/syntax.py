@@ -55,11 +55,12 @@ Node = Number | Name | Negation | Binary | Comparison | Call
 
 @dataclass(frozen=True)
 class Statement:
-    """`name[t] = right`, `name[t] ~ right` or `d(name)/dt = right`."""
+    """`name[t] = right`, `name[t] ~ right`, `d(name)/dt = right` or `d(name) = right`."""
 
-    kind: str  # "=", "~" or "d/dt"
+    kind: str  # "=", "~", "d/dt" or "d"
     name: str
     right: Node
+    lasting: bool = False  # the left side has no index
 
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -134,7 +135,9 @@ class _Parser:
             case [name, "/", "dt"] if sign == "=" and name[0] == "d" and name[1:].isidentifier():
                 return Statement("d/dt", name[1:], self.rest())
             case [name] if kinds[0] == "name":
-                raise ModelError(f"'{name}' on the left has no index.", f"Write {name}[t] {sign}.")
+                return Statement(sign, name, self.rest(), lasting=True)
+            case ["d", "(", name, ")"] if sign == "=" and kinds[2] == "name":
+                return Statement("d", name, self.rest())
         raise ModelError("The left side must be a single variable.", _FORMS)
 
     def rest(self) -> Node:

@@ -7,7 +7,7 @@ from functools import reduce
 
 from estimable.errors import ModelError
 from estimable.model.distributions import DISTRIBUTIONS, find
-from estimable.model.structure import Distribution
+from estimable.model.system import Distribution
 from estimable.readers.formulas.syntax import (
     Binary,
     Call,
@@ -20,8 +20,9 @@ from estimable.readers.formulas.syntax import (
 )
 from estimable.spelling import declared, plain, suggestion
 from estimable.symbolic.expression import ONE, Expr, apply, number, symbol
+from estimable.symbolic.special import pick
 
-# Each function's arguments. `min` and `max` also take more.
+# Each function's arguments. `min` and `max` also take more, as do those that end in "...".
 FUNCTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "sqrt", "abs", "logistic", "logit"], ("x",)),
     **dict.fromkeys(["sin", "cos", "tan", "atan", "sinh", "cosh", "tanh"], ("x",)),
@@ -30,6 +31,7 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
     "min": ("a", "b"),
     "max": ("a", "b"),
     "where": ("condition", "a", "b"),
+    "pick": ("index", "first", "..."),
 }
 _ELSEWHERE = {
     "ln": "log",
@@ -63,6 +65,8 @@ class Scope:
     # Names that exist but have no place here, each with the reason.
     barred: Mapping[str, str] = field(default_factory=dict)
     advice: str | None = None  # for an unknown name that resembles none
+    unindexed: str | None = None  # the fix for an index on a name that takes none here
+    differentials: Mapping[str, Expr] | None = None  # what d(name) means
 
     def parse(self, text: str) -> Expr:
         return self.translate(parse_expression(text))
@@ -121,19 +125,31 @@ class Scope:
         if node.lag is not None and name in self.indexed:
             return symbol(name, node.lag)
         if name in self.bare:
-            raise ModelError(f"'{name}' takes no index here.", f"Write {name} without [...].")
+            fix = self.unindexed if name in self.barred else None
+            fix = fix or f"Write {name} without [...]."
+            raise ModelError(f"'{name}' takes no index here.", fix)
         if name in self.indexed:
             raise ModelError(f"'{name}' needs an index.", f"Write {name}[t] or {name}[t-1].")
         raise ModelError(f"'{name}' cannot be used here.", self.barred[name])
 
     def _call(self, call: Call) -> Expr:
         name = {"Φ": "Phi"}.get(plain(call.name), plain(call.name))
+        if name == "d" and self.differentials is not None:
+            return self._differential(call, self.differentials)
         if name not in FUNCTIONS:
             raise self._not_a_function(call.name)
         if name in ("min", "max") and len(call.arguments) > 2 and not call.keywords:
             return reduce(lambda a, b: apply(name, a, b), map(self.translate, call.arguments))
         nodes = _bind(name, FUNCTIONS[name], call.arguments, call.keywords)
-        return apply(name, *map(self.translate, nodes))
+        arguments = list(map(self.translate, nodes))
+        return pick(*arguments) if name == "pick" else apply(name, *arguments)
+
+    def _differential(self, call: Call, known: Mapping[str, Expr]) -> Expr:
+        match call:
+            case Call(_, (Name(written, None),), ()) if name := declared(written, known):
+                return known[name]
+        fix = 'List the Brownian motion as noise = ["W"], and write d(W).'
+        raise ModelError("On the right side, d(...) takes one of the names in noise.", fix)
 
     def _not_a_function(self, name: str) -> ModelError:
         if name in self.indexed:
@@ -165,6 +181,10 @@ def _bind(
 ) -> list[Node]:
     """The arguments of a call, in the order of `expected`."""
     usage = f"Write {name}({', '.join(expected)})."
+    if expected[-1] == "...":
+        if keywords or len(given) < len(expected) - 1:
+            raise ModelError(f"{name} takes a plain list of values.", usage)
+        return list(given)
     bound = dict(zip(expected, given, strict=False))
     for key, value in keywords:
         if key not in expected:

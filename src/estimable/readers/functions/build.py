@@ -1,4 +1,4 @@
-"""From a model written as functions to a whole structure."""
+"""From a model written as functions to a system."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -7,19 +7,32 @@ from typing import Any
 import numpy as np
 
 from estimable.errors import ModelError
-from estimable.model.inputs import CLOCK, with_clock
-from estimable.model.lags import STATIONARY, Start, start_noise, with_lags
-from estimable.model.odes import TIME, integrated, uses
 from estimable.model.parameter import Parameter
 from estimable.model.source import NO_FILE
-from estimable.model.structure import STEP, Equation, Structure
-from estimable.readers.declarations import declare, fixed_names, kinds_of_names, require_new
-from estimable.readers.equations import drawn, in_order, own_noise
+from estimable.model.system import (
+    DURATION,
+    STATIONARY,
+    STEP,
+    TIME,
+    Equation,
+    Start,
+    System,
+    drawn,
+    own_noise,
+    start_noise,
+)
+from estimable.readers.declarations import (
+    declare,
+    fixed_names,
+    kinds_of_names,
+    require_new,
+    with_dosing_and_censoring,
+)
 from estimable.readers.functions.calls import Entry, Returned, Shape, UserFunction
 from estimable.readers.functions.draw import Drawn
 from estimable.readers.functions.linear import Array
 from estimable.readers.schema import Keys, read_keys
-from estimable.symbolic.expression import ONE, ZERO, Expr, symbol
+from estimable.symbolic.expression import ZERO, Expr, symbol
 
 _NOISE = ("eta", "eps", "start")
 
@@ -36,41 +49,35 @@ class Functions:
     noise: Mapping[str, int]
 
 
-def from_functions(functions: Functions, written: Mapping[str, Any]) -> tuple[Keys, Structure]:
-    """The checked keys, and the structure that they and the functions describe."""
+def from_functions(functions: Functions, written: Mapping[str, Any]) -> tuple[Keys, System]:
+    """The checked keys, and the system that they and the functions describe."""
     if "equations" in written:
         raise ModelError("A model from functions has no 'equations'.", "Use Model(...) for those.")
     _require_sizes(functions.noise)
     vectors: dict[str, Array] = {}
     tables = {key: _spread(written.get(key), vectors) for key in ("parameters", "constants")}
     keys = read_keys({**written, **tables})
-    structure = declare(keys)
+    system = declare(keys)
     kinds = kinds_of_names(keys, NO_FILE) | dict.fromkeys(keys.derived, "a derived quantity")
-    fixed = fixed_names(structure)
+    fixed = fixed_names(system)
     for name in vectors:
         require_new(name, kinds)
-    p = {**fixed, **vectors, **{name: symbol(name, 0) for name in structure.inputs}, "t": STEP}
+    p = {**fixed, **vectors, **{name: symbol(name, 0) for name in system.inputs}, "t": STEP}
 
     builder = _Builder(functions, p, kinds)
     starts = builder.start({**fixed, **vectors})
     rates = builder.move()
     observed = builder.observe(keys.observed)
-    equations = builder.equations
-    noise = (*builder.noise, *(own_noise(equation.name) for equation in equations))
-    if rates:
-        equations += integrated(rates, equations, noise, p.get("dt", ONE), structure.inputs)
-    values = [equation.value for equation in equations]
-    used = frozenset().union(*(value.symbols for value in values))
-    structure = replace(
-        structure,
-        equations=in_order(equations),
+    system = replace(
+        system,
         observed=tuple(observed),
-        noise=noise,
-        inputs=with_clock(structure.inputs) if CLOCK in uses(values) else structure.inputs,
-        continuous=bool(rates),
+        equations=tuple(builder.equations),
+        rates=tuple(rates),
+        starts=starts,
+        noise=(*builder.noise, *(own_noise(equation.name) for equation in builder.equations)),
+        dt=p.get("dt", DURATION),
     )
-    lagged = {name: start for name, start in starts.items() if symbol(name, 1) in used}
-    return keys, with_lags(structure, lagged)
+    return keys, with_dosing_and_censoring(system, keys, fixed)
 
 
 def _require_sizes(sizes: Any) -> None:

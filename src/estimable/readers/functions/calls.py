@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from estimable.errors import EstimableError, ModelError, Place
-from estimable.model.lags import STATIONARY
 from estimable.model.source import located
+from estimable.model.system import STATIONARY
 from estimable.readers.functions.agreement import agrees
 from estimable.readers.functions.draw import Drawn
 from estimable.readers.functions.interpret import interpret

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from estimable.arrays import Floats, Indices
 from estimable.errors import DataError, Place
 from estimable.limits import require_size
-from estimable.model.structure import Schedule, Structure
+from estimable.model.structure import Structure
 from estimable.readers.model import Model
 from estimable.readers.tables.columns import read_columns
 from estimable.spelling import suggestion
@@ -35,12 +35,9 @@ class Observations:
     def structure(self) -> Structure:
         """Measured where the table has values, whatever the model's own [times] say."""
         structure = self.model.structure
-        times = {
-            name: Schedule(every=1, gaps=tuple((t, i) for t, i in np.argwhere(missing).tolist()))
-            for name, missing in zip(structure.observed, np.isnan(self.values).T, strict=True)
-            if missing.any()
-        }
-        return replace(structure, times=times)
+        present = ~np.isnan(self.values).transpose(2, 0, 1)
+        masks = {n: m for n, m in zip(structure.observed, present, strict=True) if not m.all()}
+        return replace(structure, times={}, masks=masks)
 
     def fault(self, series: int, step: int, column: int, cause: str, fix: str) -> DataError:
         name, value = self.model.structure.observed[column], self.values[series, step, column]

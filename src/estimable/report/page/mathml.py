@@ -64,12 +64,14 @@ def _name(name: str, lag: int | None = None) -> Markup:
 
 
 def _statement(statement: syntax.Statement) -> Markup:
-    if statement.kind == "d/dt":
-        d = Markup('<mi mathvariant="normal">d</mi>')
+    d = Markup('<mi mathvariant="normal">d</mi>')
+    if statement.kind == "d":
+        left = d + _name(statement.name) + _sign("=")
+    elif statement.kind == "d/dt":
         rate = _tag("mfrac", _tag("mrow", d, _name(statement.name)), _tag("mrow", d, _word("t")))
         left = rate + _sign("=")
     else:
-        left = _name(statement.name, 0) + _sign(statement.kind)
+        left = _name(statement.name, None if statement.lasting else 0) + _sign(statement.kind)
     return Markup('<math displaystyle="true">{}{}</math>').format(left, _at(statement.right))
 
 
@@ -102,6 +104,8 @@ def _piece(node: Node) -> tuple[Markup, int]:
             return _tag("mrow", _at(first, _SUM), *tail), _COMPARISON
         case Call("sqrt", (inner,), ()):
             return _tag("msqrt", _at(inner)), _FRACTION
+        case Call("d", (Name(name, None),), ()):
+            return _tag("mrow", Markup('<mi mathvariant="normal">d</mi>'), _name(name)), _ATOM
         case Call("abs", (inner,), ()):
             return _fenced(_at(inner), "|", "|"), _ATOM
     assert isinstance(node, Call)

@@ -1,0 +1,212 @@
+"""From a system and its experiments to the one step that filters run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from estimable.arrays import Flags, Floats
+from estimable.errors import ModelError
+from estimable.model.doses import dosed
+from estimable.model.experiment import Experiment
+from estimable.model.inputs import Inputs, constants_on, inputs_on, trimmed
+from estimable.model.lags import with_lags
+from estimable.model.lasting import Lasting, lasting
+from estimable.model.odes import passage, stepped
+from estimable.model.order import in_order, uses
+from estimable.model.structure import Structure
+from estimable.model.system import DURATION, STEP, TIME, System
+from estimable.model.timeline import Timeline, timeline
+from estimable.spelling import suggestion
+from estimable.symbolic.evaluate import evaluate
+from estimable.symbolic.expression import ONE, ZERO, Expr, substitute, symbol
+
+_RARE = 6.0  # standard deviations that no random effect of a study reaches
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """What the experiments make of a step."""
+
+    start: Expr
+    end: Expr
+    duration: Expr
+    gap: Expr = ONE  # the dt of the equations, which a dose does not cut short
+    # What stands for t, and for constants that the experiments set.
+    meanings: dict[Expr, Expr] = field(default_factory=dict)
+    line: Timeline | None = None
+    masks: dict[str, Flags] = field(default_factory=dict)
+
+
+def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
+    experiments = [trimmed(experiment, system.source) for experiment in experiments]
+    inputs, first = Inputs(experiments), experiments[0]
+    is_timed = len(experiments) > 1 or first.measurements or first.doses or first.constants
+    axis = (_timed if is_timed else _regular)(system, experiments, inputs)
+    kept, written = lasting(system, inputs.values), system
+    system = system.substituted({DURATION: axis.gap})
+    meanings = axis.meanings | kept.covariates
+    equations, noise, starts = [*kept.equations, *system.equations], system.noise, kept.starts
+    motion = None
+    if system.rates:
+        motion = passage(system, in_order(equations), axis.start, axis.duration)
+        if axis.line:
+            values_of = partial(_values, system, kept, meanings, inputs)
+            motion = dosed(motion, system, axis.line, inputs, values_of)
+    equations = [equation.substituted({TIME: axis.end}) for equation in equations]
+    if motion:
+        moved = stepped(motion, starts)
+        equations, noise = equations + moved.equations, noise + moved.noise
+        starts = {**starts, **moved.starts}
+    structure = Structure(
+        system=written,
+        experiments=tuple(experiments),
+        parameters=system.parameters,
+        equations=in_order(equations),
+        observed=system.observed,
+        noise=noise,
+        start_draws=kept.draws,
+        constants=system.constants,
+        inputs=inputs.values,
+        times=first.times,
+        masks=axis.masks,
+        censoring=system.censoring,
+        derived=system.derived,
+        constraints=system.constraints,
+        log_prior=system.log_prior,
+        series=sum(experiment.series for experiment in experiments),
+        continuous=bool(system.rates),
+        timeline=axis.line,
+    )
+    # These come last: to a stationary start, they are constants.
+    return _with_meanings(with_lags(structure, starts), meanings)
+
+
+def _with_meanings(structure: Structure, meanings: Mapping[Expr, Expr]) -> Structure:
+    equations = tuple(equation.substituted(meanings) for equation in structure.equations)
+    starts = substitute(structure.initial.values(), meanings)
+    rates = [equation.rate for equation in equations if equation.rate]
+    used = uses([*starts, *rates, *(leaf for eq in equations for leaf in eq.symbols)])
+    used |= {*structure.system.inputs, "(last step)"}
+    return replace(
+        structure,
+        equations=equations,
+        initial=dict(zip(structure.initial, starts, strict=True)),
+        start_draws={lag: d.substituted(meanings) for lag, d in structure.start_draws.items()},
+        inputs={name: values for name, values in structure.inputs.items() if name in used},
+    )
+
+
+def _regular(system: System, experiments: Sequence[Experiment], inputs: Inputs) -> _Axis:
+    """Steps without end, each as long as the model says."""
+    inputs.values = dict(experiments[0].inputs)
+    if system.longest:
+        _end_at(system.longest[0], inputs)
+    duration = ONE if system.dt is DURATION else system.dt
+    if TIME not in system.symbols:
+        start = ZERO
+    elif "dt" in system.inputs:
+        lengths = inputs.values["dt"]
+        inputs.values["(start of step)"] = np.cumsum(lengths, axis=-1) - lengths
+        start = symbol("(start of step)", 0)
+    elif duration is symbol("dt", 0):
+        timed = next(e for e in (*system.rates, *system.equations) if TIME in e.symbols)
+        fix = "Make dt a constant or an input."
+        raise ModelError("'time' needs a known length of each step.", fix, timed.place)
+    else:
+        start = (STEP - 1) * duration
+    return _Axis(start, start + duration, duration)
+
+
+def _end_at(steps: int, inputs: Inputs) -> None:
+    """Whoever asks how long a study can be looks at the inputs."""
+    inputs.values["(last step)"] = np.arange(1, steps + 1) // steps * 1.0
+
+
+def _timed(system: System, experiments: Sequence[Experiment], inputs: Inputs) -> _Axis:
+    """Steps from each event of an experiment to the next."""
+    _require_known_names(system, experiments)
+    line = timeline(experiments, system.constants, _tick(system))
+    inputs.values = inputs_on(line, system, experiments)
+    _end_at(line.steps, inputs)
+    starts, ends, numbers = map(line.table, ("start", "end", "number"))
+    masks = {name: line.measured(name) for name in system.observed}
+    last = int(numbers[np.any([*masks.values()], axis=0)].max())
+    if system.longest and system.longest[0] < last:
+        cause = f"pick(t, ...) lists {system.longest[0]} steps, but an experiment has {last}."
+        raise ModelError(cause, "Extend the list.", system.longest[1])
+
+    meanings = constants_on(line, system.constants, inputs)
+    opens = np.diff(numbers, prepend=0) > 0
+    if not opens.all():
+        meanings[STEP] = inputs.add("number of step", np.minimum(numbers, last))
+    if not opens.all() and _has_memory(system):
+        raise ModelError(
+            "Equations with lags or with noise that is held over a step cannot be interrupted by "
+            "a dose or a repeated measurement.",
+            "Write a repeated measurement as a second observed variable, and a dose as an input.",
+            experiments[int(np.argmin(opens.all(axis=1)))].place,
+        )
+    opened = np.maximum.accumulate(np.where(opens, starts, 0), axis=1)
+    return _Axis(
+        inputs.known("start of step", starts),
+        inputs.add("end of step", ends),
+        inputs.known("length of step", ends - starts),
+        inputs.known("time since the last step", ends - opened),
+        meanings,
+        line,
+        {name: inputs.by_series(mask) for name, mask in masks.items() if not mask.all()},
+    )
+
+
+def _tick(system: System) -> float | None:
+    """The length of a step, if it matters to the equations and not only time does."""
+    if not system.rates:
+        return system.constants.get("dt", 1.0) if _has_memory(system) else None
+    if system.dt is not DURATION and "dt" not in system.constants:
+        fix = "Remove dt: the times of the experiments set the length of each step."
+        place = system.source.place("inputs" if "dt" in system.inputs else "parameters", "dt")
+        raise ModelError("The model sets dt, but it has experiments too.", fix, place)
+    driven = uses(rate.value for rate in system.rates) & {*system.inputs}
+    return system.constants.get("dt") if driven or _has_memory(system) else None
+
+
+def _has_memory(system: System) -> bool:
+    """Whether one step of the equations hands anything to the next, but for continuous states."""
+    moving = [eq for eq in system.equations if eq.value is not symbol(eq.name, 1)]
+    leaves = frozenset().union(*(line.symbols for line in (*moving, *system.rates)))
+    random = set(system.noise)
+    for equation in in_order(moving):
+        random |= {equation.name} if uses([equation.value]) & random else set()
+    lagged = any(isinstance(leaf.value[1], int) and leaf.value[1] > 0 for leaf in leaves)
+    return lagged or bool(uses(rate.value for rate in system.rates) & random)
+
+
+def _require_known_names(system: System, experiments: Sequence[Experiment]) -> None:
+    states = [rate.name for rate in system.rates]
+    for experiment in experiments:
+        for dose in experiment.doses:
+            if dose.into not in states:
+                known = f"The states are: {', '.join(states)}." if states else "Use an input."
+                cause = f"A dose goes into '{dose.into}', which is no state in continuous time."
+                raise ModelError(cause, suggestion(dose.into, states, known), dose.place)
+        for kind, names, known_names in [
+            ("observed", {each.name for each in experiment.measurements}, system.observed),
+            ("a constant", set(experiment.constants), list(system.constants)),
+        ]:
+            for name in sorted(names.difference(known_names)):
+                cause = f"'{name}' stands in an experiment, but is not {kind}."
+                raise ModelError(cause, suggestion(name, known_names), experiment.place)
+
+
+def _values(
+    system: System, kept: Lasting, meanings: Mapping[Expr, Expr], inputs: Inputs, formula: Expr
+) -> Floats:
+    """The largest value of a formula of lasting values: without noise, and with rare noise."""
+    (formula,) = substitute(substitute([formula], kept.values), meanings)
+    truth = {**system.constants, **{name: p.value for name, p in system.parameters.items()}}
+    given = dict.fromkeys(formula.symbols, np.array([[0], [_RARE], [-_RARE]]))
+    given |= {symbol(name): np.array(value) for name, value in truth.items()}
+    given |= {symbol(name, 0): np.ravel(u[..., :1]) for name, u in inputs.values.items()}
+    return np.max(evaluate([formula], given)[0] + np.zeros((3, 1)), axis=1)
