@@ -108,7 +108,7 @@ class Scenario:
         """Enough for Cramér-Rao bounds good to about 1%."""
         if not method.decisive:
             return self.data(int(np.clip(self.count_for(method, 512, 256), 16, 2048)))
-        rows, least = (6000, 32) if method.cost > COSTLY else (2**16, 256)
+        rows, least = (4096, 32) if method.cost > COSTLY else (2**16, 256)
         return self.data(int(np.clip(self.count_for(method, rows, least), 16, 8192)))
 
     def refined(self, error: float) -> Refined[Method] | None:
@@ -126,7 +126,12 @@ class Scenario:
         steps = min(self.steps, 60)
         data = self.data(-(-max(200, 3 * steps) // (steps * self.structure.series)), steps)
         theta, which = np.tile(true_values(self.structure), (data.count, 1)), np.arange(data.count)
-        return cache(lambda each: Likelihood(each, data, compiled=False).terms(theta, which))  # type: ignore[return-value]
+
+        def terms(method: Method) -> Floats:
+            found = Likelihood(method, data, compiled=False).terms(theta, which)
+            return found if method.stepwise else found / np.sqrt(steps)  # the share of one step
+
+        return cache(terms)
 
     def moved(self, values: Floats) -> Scenario:
         """The same model at other true values."""

@@ -76,17 +76,21 @@ class Likelihood:
 
     def __call__(self, theta: Array, which: Indices) -> Array:
         """NaN where the model is not defined or an inner solver fails."""
+        series = self.data.structure.series
+        sums = self.of_series(theta, self.data.lanes(which))
+        return sums if series == 1 else sums.reshape(len(theta), series).sum(axis=1)
+
+    def of_series(self, theta: Array, index: Indices) -> Array:
+        """The log likelihoods of single lanes. Each row of `theta` serves equally many in turn."""
         if not len(theta):
             return np.empty(0)
         with np.errstate(all="ignore"):
-            sums = self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, which, True)
-        series = self.data.structure.series
-        return sums if series == 1 else sums.reshape(len(theta), series).sum(axis=1)
+            return self._map(lambda lanes: self._terms(lanes).sum(axis=0), theta, index, True)
 
     def terms(self, theta: Array, which: Indices) -> Array:
         """The independent parts of each log likelihood: (len(theta), series, steps or 1)."""
         with np.errstate(all="ignore"):
-            terms = self._map(self._terms, theta, which)
+            terms = self._map(self._terms, theta, self.data.lanes(which))
         return terms.T.reshape(len(theta), self.data.structure.series, len(terms))
 
     def scores(
@@ -104,22 +108,27 @@ class Likelihood:
 
     def smooth(self, theta: Floats, which: Indices) -> Smoothed:
         """Each shaped (states, steps, len(theta), series)."""
+        parts = self.smooth_series(theta, self.data.lanes(which))
+        return Smoothed(*(part.reshape(*part.shape[:2], len(theta), -1) for part in parts))
+
+    def smooth_series(self, theta: Floats, index: Indices) -> Smoothed:
+        """For single lanes: (states, steps, lanes)."""
         steps = self.data.steps
 
         def stacked(lanes: Lanes) -> Floats:
             return np.array([part[:steps] for part in self.method.smooth(lanes)])
 
-        parts = self._map(stacked, theta, which)
-        return Smoothed(*parts.reshape(3, -1, steps, len(theta), self.data.structure.series))
+        with np.errstate(all="ignore"):
+            return Smoothed(*self._map(stacked, theta, index).reshape(3, -1, steps, len(index)))
 
     def _terms(self, lanes: Lanes) -> Array:
         return self.method.terms(lanes)[: self.data.steps]
 
     def _map(
-        self, run: Callable[[Lanes], Array], theta: Array, which: Indices, summed: bool = False
+        self, run: Callable[[Lanes], Array], theta: Array, index: Indices, summed: bool = False
     ) -> Array:
         """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
-        index, series = self.data.lanes(which), self.data.structure.series
+        series = len(index) // len(theta)
         options = self.compiled, self.tolerance, self.joint, summed
         wide, narrow = self._widths(directions_of([theta]))
         parts, start = [], 0

@@ -13,6 +13,8 @@ from estimable.likelihood.data import Data
 from estimable.likelihood.density import Density, derive, no_density
 from estimable.likelihood.direct.method import Direct
 from estimable.likelihood.edges import support_edges
+from estimable.likelihood.effects.conditional import effects_of, given
+from estimable.likelihood.effects.quadrature import AdaptiveQuadrature, Conditional
 from estimable.likelihood.grid.chain import ChainGrid, chain_form
 from estimable.likelihood.grid.network import network_form
 from estimable.likelihood.grid.network_filter import NetworkGrid, table_rank
@@ -42,6 +44,22 @@ def _kalman(step: Step, density: Density | None) -> Ladder:
     return [_build(Kalman, linear)] if linear else []
 
 
+def _random_effects(step: Step, density: Density | None) -> Ladder:
+    structure = step.data.structure
+    if not (effects := effects_of(structure)):
+        return []
+    try:
+        inner = Methods.of(replace(step.data, structure=given(structure, effects)))
+    except ModelError:  # an effect is an observation's only noise
+        return []
+    if not inner.is_exact:
+        return []
+    links = {state.name: state.link for state in step.hidden}
+    pairs = tuple((state.link, links[state.name]) for state in inner.states)
+    conditional = _build(Conditional, effects, inner.main, pairs)
+    return [_build(AdaptiveQuadrature, conditional, size) for size in SAMPLE_SIZES]
+
+
 def _copula_grids(step: Step, density: Density | None) -> Ladder:
     if not (density and (network := network_form(step))):
         return []
@@ -67,6 +85,7 @@ def _laplace(step: Step, density: Density | None) -> Ladder:
 METHODS: tuple[Callable[[Step, Density | None], Ladder], ...] = (
     _direct,
     _kalman,
+    _random_effects,
     _copula_grids,
     _chain_grids,
     _laplace,

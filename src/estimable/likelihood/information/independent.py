@@ -27,6 +27,7 @@ from estimable.symbolic.tangents import Dual, as_dual
 
 ACCURACY = 2e-4  # relative, so that a standard deviation is right to four digits
 ROUGH = 5e-3  # design data do as well as this
+IMBALANCE = 0.15  # the largest mean score, in its standard deviations
 REACH = 8.0  # normal scores beyond this have no weight in double precision
 TOLERANCE = 1e-10
 
@@ -111,7 +112,7 @@ def _roots(terms: Outputs, like: Data, counted: set[str], level: Nodes) -> Float
             lost = ~np.isfinite(term.value) & ~(mass > ACCURACY**2)
             rows = np.where(lost, 0.0, term.tangent * np.sqrt(mass))
             root = triangular(root, rows.reshape(len(truth), -1, series).T)
-            mean += (rows * np.sqrt(np.where(lost, 0.0, mass))).sum(axis=2)
+            mean += np.where(lost, 0.0, term.tangent * weights[start : start + batch, None]).sum(2)
     # Scores that do not average to zero mean too few nodes, or a density that is wrong.
-    balanced = (means**2).sum(axis=(0, 2, 3)) <= ROUGH * (root**2).sum(axis=(0, 1))
+    balanced = (means**2).sum(axis=(0, 2, 3)) <= IMBALANCE**2 * (root**2).sum(axis=(0, 1))
     return np.where(balanced.all(), root, np.nan)

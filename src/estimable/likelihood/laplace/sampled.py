@@ -1,23 +1,20 @@
 """Importance sampling around the Laplace fit: its error goes to zero as the draws grow.
 
-The same deterministic draws serve every parameter value, so the result is smooth in them. Over a
-few dimensions, such as a subject's random effects, they are Gauss-Hermite nodes.
+The same deterministic draws serve every parameter value, so the result is smooth in them.
 """
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import roots_hermitenorm
 
 from estimable.arrays import Floats
 from estimable.likelihood.kernel import Context, Kernel, Lanes, Recursion
 from estimable.likelihood.laplace.mode import COST, Laplace, Mode
 from estimable.likelihood.method import Method
 from estimable.numerics.averages import log_sum_exp
-from estimable.points.design import design
+from estimable.points.quadrature import gaussian_rule
 from estimable.symbolic import matrix
 from estimable.symbolic.expression import ZERO, substitute
 
@@ -64,15 +61,9 @@ class Sampled(Method):
 @lru_cache(maxsize=16)
 def _rule(dimension: int, count: int) -> tuple[Floats, Floats]:
     """Points for N(0, I) and their log weights, in whole batches."""
-    if dimension > 3:
-        half = design(dimension, count // 2, "sobol", seed=count)
-        return np.concatenate([half, -half]), np.full(count, -np.log(count))
-    size = round(2.83 * count**0.5) if dimension == 1 else int(count ** (1 / dimension))
-    line, weights = roots_hermitenorm(size)
-    index = np.array(list(product(range(size), repeat=dimension)))
-    log_weights = np.log(weights / weights.sum())[index].sum(axis=1)
-    padding = -len(index) % BATCH
-    points = np.pad(line[index], [(0, padding), (0, 0)])
+    points, log_weights = gaussian_rule(dimension, count)
+    padding = -len(points) % BATCH
+    points = np.pad(points, [(0, padding), (0, 0)])
     return points, np.pad(log_weights, (0, padding), constant_values=-np.inf)
 
 

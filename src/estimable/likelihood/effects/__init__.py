@@ -1,0 +1,1 @@
+"""Random effects, integrated out around any exact likelihood."""
