@@ -94,16 +94,21 @@ def assert_agrees_with_quadrature(methods, posterior, which, sampler="hmc"):
 
 def test_normal_mean_and_variance_match_the_closed_form(tmp_path):
     steps = 15
-    methods, posterior, which = problem(written(tmp_path, NORMAL), steps)
+    methods, posterior, which = problem(written(tmp_path, NORMAL), steps, count=32)
     z = posterior.likelihood.data.table(["z"])[:, 0, :, 0]
     squares = steps * z.var(axis=1)
     sampled = sample_modes(methods, posterior, which)
     # Under flat priors the mean is Student, and the variance inverse gamma of shape (T - 3) / 2.
     mean_spread = np.sqrt(squares / (steps - 5) / steps)
-    assert np.abs((sampled.values[:, 0] - z.mean(axis=1)) / mean_spread).max() < 0.15
-    np.testing.assert_allclose(sampled.values[:, 1], squares / (steps - 1), rtol=0.08)
-    variance = sample_draws(methods, posterior, 2).posterior["variance"]
-    assert (1 / variance).mean() == pytest.approx((steps - 3) / squares[2], rel=0.04)
+    for errors, noise in [
+        ((sampled.values[:, 0] - z.mean(axis=1)) / mean_spread, 0.1),
+        (sampled.values[:, 1] / (squares / (steps - 1)) - 1, 0.05),
+    ]:
+        # Each mode has the noise of its own draws, so the data sets are judged together.
+        assert np.sqrt(np.mean(errors**2)) < noise
+        assert abs(errors.mean()) < 4 * noise / np.sqrt(len(errors))
+    precision = 1 / sample_draws(methods, posterior, 2).posterior["variance"]
+    assert abs(precision.mean() - (steps - 3) / squares[2]) < 4.5 * arviz.mcse(precision)
 
 
 def test_results_depend_on_the_seed_and_not_on_the_batch(tmp_path):

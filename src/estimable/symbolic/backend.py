@@ -36,6 +36,4 @@ def jax_backend() -> Backend:
     import jax
     import jax.scipy.special
 
-    from estimable.symbolic.logarithm import log
-
-    return Backend(jax.numpy, jax.scipy.special, jax.lax.while_loop, log)
+    return Backend(jax.numpy, jax.scipy.special, jax.lax.while_loop, jax.numpy.log)
