@@ -18,7 +18,12 @@ from estimable.likelihood.effects.quadrature import AdaptiveQuadrature, Conditio
 from estimable.likelihood.grid.chain import ChainGrid, chain_form
 from estimable.likelihood.grid.network import network_form
 from estimable.likelihood.grid.network_filter import NetworkGrid, table_rank
-from estimable.likelihood.kalman.form import generative, linear_form
+from estimable.likelihood.kalman.form import (
+    generative,
+    linear_form,
+    not_linear,
+    with_diffuse_starts,
+)
 from estimable.likelihood.kalman.method import Kalman
 from estimable.likelihood.laplace.mode import Laplace
 from estimable.likelihood.laplace.sampled import Sampled
@@ -60,6 +65,13 @@ def _random_effects(step: Step, density: Density | None) -> Ladder:
     return [_build(AdaptiveQuadrature, conditional, size) for size in SAMPLE_SIZES]
 
 
+def _refuse_diffuse(step: Step, density: Density | None) -> Ladder:
+    """The methods from here on need a distribution for every start."""
+    if step.data.structure.diffuse:
+        raise not_linear(step)
+    return []
+
+
 def _copula_grids(step: Step, density: Density | None) -> Ladder:
     if not (density and (network := network_form(step))):
         return []
@@ -86,6 +98,7 @@ METHODS: tuple[Callable[[Step, Density | None], Ladder], ...] = (
     _direct,
     _kalman,
     _random_effects,
+    _refuse_diffuse,
     _copula_grids,
     _chain_grids,
     _laplace,
@@ -102,7 +115,7 @@ class Methods:
     @classmethod
     def of(cls, data: Data) -> Methods:
         """Needs a few simulated data sets, on which it checks that the data have a density."""
-        step, density, refusal = inline(data.subset(8, 2000)), None, None
+        step, density, refusal = with_diffuse_starts(inline(data.subset(8, 2000))), None, None
         try:
             density = derive(step)
         except ModelError as error:
@@ -136,7 +149,8 @@ class Methods:
         """The method that can also maximise the states out, if the model has a joint density."""
         if self.main.has_joint:
             return self.main
-        return _build(Laplace, self.density) if self.density else None
+        proper = self.density and not self.step.data.structure.diffuse
+        return _build(Laplace, self.density) if proper else None
 
     @cached_property
     def edges(self) -> tuple[Method, ...]:

@@ -13,10 +13,10 @@ from estimable.model.experiment import Experiment
 from estimable.model.inputs import Inputs, constants_on, inputs_on, trimmed
 from estimable.model.lags import with_lags
 from estimable.model.lasting import Lasting, lasting
-from estimable.model.odes import passage, stepped
+from estimable.model.odes import Passage, passage, stepped
 from estimable.model.order import in_order, uses
 from estimable.model.structure import Structure
-from estimable.model.system import DURATION, STEP, TIME, System
+from estimable.model.system import DURATION, STATIONARY, STEP, TIME, Start, System
 from estimable.model.timeline import Timeline, timeline
 from estimable.spelling import suggestion
 from estimable.symbolic.evaluate import evaluate
@@ -50,7 +50,7 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
     equations, noise, starts = [*kept.equations, *system.equations], system.noise, kept.starts
     motion = None
     if system.rates:
-        motion = passage(system, in_order(equations), axis.start, axis.duration)
+        motion = undosed = passage(system, in_order(equations), axis.start, axis.duration)
         if axis.line:
             values_of = partial(_values, system, kept, meanings, inputs)
             motion = dosed(motion, system, axis.line, inputs, values_of)
@@ -79,8 +79,27 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
         continuous=bool(system.rates),
         timeline=axis.line,
     )
+    if motion and STATIONARY in starts.values() and not _has_memory(system):
+        starts = _at_rest(structure, undosed, starts)
     # These come last: to a stationary start, they are constants.
     return _with_meanings(with_lags(structure, starts), meanings)
+
+
+def _at_rest(
+    structure: Structure, motion: Passage, starts: Mapping[str, Start]
+) -> dict[str, Start]:
+    """Stationary states are so before any dose, and whatever the length of the steps."""
+    uneven = uses([motion.duration])
+    resting = stepped(replace(motion, duration=ONE if uneven else motion.duration), starts)
+    own = {equation.name: equation for equation in resting.equations}
+    equations = tuple(own.get(equation.name, equation) for equation in structure.equations)
+    initial = with_lags(replace(structure, equations=equations), starts).initial
+    return {
+        name: [initial[symbol(name, 1)]]
+        if start == STATIONARY and symbol(name, 1) in initial
+        else start
+        for name, start in starts.items()
+    }
 
 
 def _with_meanings(structure: Structure, meanings: Mapping[Expr, Expr]) -> Structure:

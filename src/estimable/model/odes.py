@@ -1,14 +1,25 @@
 """States in continuous time, turned into equations from one step to the next."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from estimable.errors import ModelError
 from estimable.limits import MAX_JOINT
+from estimable.model.linear_sdes import exact_step
 from estimable.model.order import uses
-from estimable.model.system import TIME, Equation, Start, System
+from estimable.model.system import TIME, Equation, Start, System, own_noise
 from estimable.numerics.ode.flow import flow
-from estimable.symbolic.expression import Expr, apply, maximum, minimum, substitute, symbol, total
+from estimable.symbolic.expression import (
+    ZERO,
+    Expr,
+    apply,
+    maximum,
+    minimum,
+    substitute,
+    symbol,
+    total,
+)
 
 
 @dataclass(frozen=True)
@@ -77,8 +88,33 @@ def stepped(passage: Passage, starts: Mapping[str, Start]) -> Stepped:
 
 def _stochastic(passage: Passage, starts: Mapping[str, Start]) -> Stepped:
     rate = next(rate for rate, row in zip(passage.rates, passage.diffusions, strict=True) if row)
+    if passage.jumps:
+        cause = f"Doses with a lag cannot be given in a model with d({rate.name}) = ... d(W)."
+        raise ModelError(cause, "Write the delay as a chain of states.", rate.place)
+    if exact := _linear(passage):
+        return exact
     cause = f"The stochastic differential equation of '{rate.name}' cannot be solved."
     raise ModelError(cause, place=rate.place)
+
+
+def _linear(passage: Passage) -> Stepped | None:
+    def by_state[T](values: Iterable[T]) -> dict[Expr, T]:
+        return dict(zip(passage.states, values, strict=True))
+
+    processes = dict.fromkeys(name for row in passage.diffusions for name in row)
+    noise = tuple(own_noise(rate.name) for rate in passage.rates)
+    ends = exact_step(
+        by_state(passage.drifts),
+        by_state([row.get(name, ZERO) for name in processes] for row in passage.diffusions),
+        by_state(passage.before),
+        by_state(symbol(name, 0) for name in noise),
+        partial(flow, time=TIME, start=passage.start, duration=passage.duration),
+    )
+    if not ends:
+        return None
+    return Stepped(
+        [replace(r, value=end) for r, end in zip(passage.rates, ends, strict=True)], noise
+    )
 
 
 def _solved(passage: Passage) -> list[Expr]:

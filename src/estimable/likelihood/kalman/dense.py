@@ -167,10 +167,10 @@ def _smoothed_columns(system: Evaluated, more: Array) -> tuple[Array, Array, Arr
 def _modest_sds(system: Evaluated) -> Floats:
     """A diffuse value stays diffuse if it is given a variance too. One that is no larger than the
     noise costs no digits, and lets the filter start on observations that have no noise yet."""
-    loadings = value_of(system.blocks.slope[:, 0] @ system.start.diffuse)
-    sds = np.linalg.norm(value_of(system.blocks.loading)[:, 0], axis=-1, keepdims=True)
+    loadings = value_of(system.blocks.slope @ system.start.diffuse[:, None])
+    sds = np.linalg.norm(value_of(system.blocks.loading), axis=-1, keepdims=True)
     ratios = sds / np.abs(loadings)
-    least = np.where(ratios > 0, ratios, np.inf).min(axis=1, keepdims=True)
+    least = np.where(ratios > 0, ratios, np.inf).min(axis=(1, 2))[:, None]
     return np.where(np.isfinite(least), least, 1.0)
 
 

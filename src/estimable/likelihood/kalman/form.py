@@ -2,10 +2,20 @@
 
 from dataclasses import dataclass, replace
 
+from estimable.errors import ModelError
 from estimable.likelihood.data import measured
 from estimable.likelihood.density import Density
-from estimable.likelihood.step import Carry, Hidden, Step, linked, split_carries, unlinked
-from estimable.symbolic.derivative import derivative, is_affine
+from estimable.likelihood.step import (
+    Carry,
+    Hidden,
+    Step,
+    linked,
+    reached,
+    split_carries,
+    unknown,
+    unlinked,
+)
+from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.expression import ONE, ZERO, Expr, apply, log, substitute, symbol
 from estimable.symbolic.invert import expand_logs, log_abs, peel, split_exp
 
@@ -37,7 +47,7 @@ class Linear:
     joint: tuple[Expr, Expr] | None
     # Whether no parameter changes how the diffuse values reach the data. If one does, the density
     # of the observations that pin them down grows without limit as it nears 0, so is left out.
-    has_fixed_pivots: bool = True
+    has_fixed_pivots: bool
 
 
 def linear_form(step: Step, density: Density | None) -> Linear | None:
@@ -61,8 +71,39 @@ def linear_form(step: Step, density: Density | None) -> Linear | None:
         joint = None
     internal = {eq.name for eq in step.data.structure.equations if eq.internal}
     states = tuple(state for state in step.hidden if state.name not in internal)
-    noises = tuple(step.noises), tuple(step.start_noises), ()
-    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint)
+    diffuse = tuple(map(_diffuse_value, step.data.structure.diffuse))
+    noises = tuple(step.noises), tuple(step.start_noises), diffuse
+    rows = [*(reading.line for reading in readings), *(carry.next for carry in latent)]
+    slopes = jacobian(rows, [carry.symbol for carry in split_carries(latent, diffuse)[1]])
+    moving = reached([slope for row in slopes for slope in row], known)
+    fixed = moving.isdisjoint(map(symbol, step.data.structure.parameters))
+    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint, fixed)
+
+
+def with_diffuse_starts(step: Step) -> Step:
+    """Each diffuse start becomes an unknown, which is 0 in design data."""
+    values = {unknown(*lag.value): _diffuse_value(lag) for lag in step.data.structure.diffuse}
+    return replace(
+        step,
+        carries=[replace(c, start=values.get(c.symbol, c.start)) for c in step.carries],
+        start_noises=[*step.start_noises, *values.values()],
+        guess=step.guess | dict.fromkeys(values.values(), ZERO),
+    )
+
+
+def not_linear(step: Step) -> ModelError:
+    structure = step.data.structure
+    name = structure.diffuse[0].value[0]
+    return ModelError(
+        f"'{name}' has a \"diffuse\" start, which needs hidden states and observations that are "
+        "linear with normal noise.",
+        "Make its start a parameter, or a formula with noise that says roughly where it lies.",
+        structure.system.source.place("initial", name),
+    )
+
+
+def _diffuse_value(lag: Expr) -> Expr:
+    return unknown(lag.value[0], ("diffuse", lag.value[1]))
 
 
 def _peeled(value: Expr, target: Expr, unknowns: list[Expr]) -> tuple[Expr, Expr] | None:
