@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from estimable.arrays import Floats, Indices
+from estimable.likelihood.alike import alike
 from estimable.likelihood.data import Data
 from estimable.likelihood.kernel import Lanes
 from estimable.symbolic.backend import Array
@@ -28,6 +29,11 @@ class Smoothed(NamedTuple):
     mode: Floats
 
 
+class Chances(NamedTuple):
+    values: Floats
+    chances: Floats  # (steps, values, lanes)
+
+
 class Method(Protocol):
     """A method computes values only. Its scores come from running it on dual numbers."""
 
@@ -37,6 +43,7 @@ class Method(Protocol):
     decisive: bool = True  # False if it sees only one mode of the states, so needs a check
     has_states: bool = True  # whether `smooth` covers every hidden variable
     gains_by_compiling: bool = True  # False if NumPy runs it without a loop over time
+    discrete: tuple[str, ...] = ()  # the hidden variables that take whole values
     has_joint: bool = False  # whether it can maximise the states out, if `Lanes.joint` asks
 
     @property
@@ -48,6 +55,10 @@ class Method(Protocol):
 
     def smooth(self, lanes: Lanes) -> Sequence[Array]:
         """Means, then variances, then modes: one array of (steps, lanes) for each state."""
+
+    def probabilities(self, lanes: Lanes) -> dict[str, Chances]:
+        """Of each `discrete` variable, given the data."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,10 @@ class Likelihood:
 
     def __call__(self, theta: Array, which: Indices) -> Array:
         """NaN where the model is not defined or an inner solver fails."""
+        if (shared := alike(self.data)) and len(theta):
+            sums = self.of_series(theta, shared.lanes[which].ravel()).reshape(len(theta), -1)
+            repeats = shared.repeats[which]
+            return (np.where(repeats > 0, sums, 0.0) * repeats).sum(axis=1)
         series = self.data.structure.series
         sums = self.of_series(theta, self.data.lanes(which))
         return sums if series == 1 else sums.reshape(len(theta), series).sum(axis=1)
@@ -91,7 +106,9 @@ class Likelihood:
         """The independent parts of each log likelihood: (len(theta), series, steps or 1)."""
         with np.errstate(all="ignore"):
             terms = self._map(self._terms, theta, self.data.lanes(which))
-        return terms.T.reshape(len(theta), self.data.structure.series, len(terms))
+        series, counts = self.data.structure.series, self.data.structure.counts
+        terms = terms.T.reshape(len(theta), series, len(terms))
+        return terms if counts is None else terms * counts[:, None]
 
     def scores(
         self, theta: Floats, which: Indices, directions: Floats | None = None
@@ -121,11 +138,31 @@ class Likelihood:
         with np.errstate(all="ignore"):
             return Smoothed(*self._map(stacked, theta, index).reshape(3, -1, steps, len(index)))
 
+    def probabilities(self, theta: Floats, index: Indices) -> dict[str, Chances]:
+        """For single lanes, in one call so that all have the same values."""
+        rows = np.arange(len(theta)).repeat(len(index) // len(theta))
+        places = np.arange(len(index))
+        if shared := alike(self.data):
+            rows, index, places = shared.distinct(theta, index)
+        with np.errstate(all="ignore"):
+            lanes = Lanes(self.data, theta[rows], index, False, self.tolerance)
+            found = self.method.probabilities(lanes)
+        return {name: Chances(values, own[..., places]) for name, (values, own) in found.items()}
+
     def _terms(self, lanes: Lanes) -> Array:
         return self.method.terms(lanes)[: self.data.steps]
 
     def _map(
         self, run: Callable[[Lanes], Array], theta: Array, index: Indices, summed: bool = False
+    ) -> Array:
+        if not (shared := alike(self.data)):
+            return self._in_chunks(run, theta, index, summed)
+        rows, lanes, places = shared.distinct(theta, index)
+        found = self._in_chunks(run, np.take(theta.T, rows, axis=1).T, lanes, summed)
+        return np.take(found, places, axis=-1)
+
+    def _in_chunks(
+        self, run: Callable[[Lanes], Array], theta: Array, index: Indices, summed: bool
     ) -> Array:
         """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
         series = len(index) // len(theta)

@@ -12,6 +12,8 @@ from estimable.errors import ModelError
 from estimable.likelihood.data import Data
 from estimable.likelihood.density import Density, derive, no_density
 from estimable.likelihood.direct.method import Direct
+from estimable.likelihood.discrete.form import discrete_names
+from estimable.likelihood.discrete.method import discrete_ladder
 from estimable.likelihood.edges import support_edges
 from estimable.likelihood.effects.conditional import effects_of, given
 from estimable.likelihood.effects.quadrature import AdaptiveQuadrature, Conditional
@@ -44,6 +46,8 @@ def _direct(step: Step, density: Density | None) -> Ladder:
 
 
 def _kalman(step: Step, density: Density | None) -> Ladder:
+    if discrete_names(step):
+        return []
     # A gap in a lagged observation may leave it linear only in logs.
     linear = linear_form(step, density) or linear_form(generative(step), None)
     return [_build(Kalman, linear)] if linear else []
@@ -72,6 +76,10 @@ def _refuse_diffuse(step: Step, density: Density | None) -> Ladder:
     return []
 
 
+def _discrete(step: Step, density: Density | None) -> Ladder:
+    return discrete_ladder(step, _build) if discrete_names(step) else []
+
+
 def _copula_grids(step: Step, density: Density | None) -> Ladder:
     if not (density and (network := network_form(step))):
         return []
@@ -93,12 +101,13 @@ def _laplace(step: Step, density: Density | None) -> Ladder:
 
 
 # The first that applies is used. `density` is None where an observation cannot be solved for a
-# disturbance of its own step.
+# disturbance of its own step, or a hidden draw is discrete.
 METHODS: tuple[Callable[[Step, Density | None], Ladder], ...] = (
     _direct,
     _kalman,
     _random_effects,
     _refuse_diffuse,
+    _discrete,
     _copula_grids,
     _chain_grids,
     _laplace,
@@ -117,7 +126,7 @@ class Methods:
         """Needs a few simulated data sets, on which it checks that the data have a density."""
         step, density, refusal = with_diffuse_starts(inline(data.subset(8, 2000))), None, None
         try:
-            density = derive(step)
+            density = None if discrete_names(step) else derive(step)
         except ModelError as error:
             refusal = error
         ladder = next(filter(None, (applies(step, density) for applies in METHODS)), [])

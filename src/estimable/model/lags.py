@@ -6,7 +6,7 @@ from dataclasses import replace
 from estimable.errors import ModelError, Place
 from estimable.limits import MAX_CARRIED, MAX_JOINT
 from estimable.model.source import Source
-from estimable.model.stationary import stationary_start
+from estimable.model.stationary import finite_start, stationary_start
 from estimable.model.structure import Structure
 from estimable.model.system import DIFFUSE, STATIONARY, Equation, Start, start_noise, symbols_of
 from estimable.symbolic.expression import ZERO, Expr, symbol
@@ -48,7 +48,10 @@ def with_lags(structure: Structure, starts: Mapping[str, Start]) -> Structure:
         with source.at("initial", stationary[0].value[0]):
             if len(stationary) > MAX_JOINT:
                 raise ModelError(f"More values are stationary than the limit of {MAX_JOINT}.")
-            joint, _ = stationary_start(equations, noise, stationary, initial)
+            finite, picks = finite_start(equations, noise, stationary, initial)
+            linear = [lag for lag in stationary if lag not in finite]
+            joint = stationary_start(equations, noise, linear, initial)[0] | finite
+        structure = replace(structure, start_draws={**structure.start_draws, **picks})
         for name in noise:
             if symbol(carriers.get(name, name), 1) in joint and isinstance(starts.get(name), list):
                 raise ModelError(

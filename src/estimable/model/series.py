@@ -22,8 +22,9 @@ def distinct_series(structure: Structure) -> tuple[Structure, Indices]:
     given = [*structure.inputs.values(), *structure.masks.values()]
     tables = [values * 1.0 for values in given if values.ndim == 2]
     first, kinds = kinds_of(tables, structure.series)
-    if len(first) < structure.series:
+    repeats = np.bincount(kinds, structure.counts).astype(np.intp)
+    if len(first) < structure.series or structure.counts is not None:
         inputs = {n: u[first] if u.ndim == 2 else u for n, u in structure.inputs.items()}
         masks = {n: m[first] if m.ndim == 2 else m for n, m in structure.masks.items()}
-        structure = replace(structure, inputs=inputs, masks=masks, series=len(first))
-    return structure, np.bincount(kinds)
+        structure = replace(structure, inputs=inputs, masks=masks, series=len(first), counts=None)
+    return structure, repeats

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from estimable.errors import ModelError
+from estimable.model.chains import stationary_chain
 from estimable.model.copulas import is_copula_given
-from estimable.model.structure import STEP, Equation
+from estimable.model.distributions import DISTRIBUTIONS
+from estimable.model.structure import STEP, Draw, Equation
 from estimable.numerics.lyapunov import stationary_draw
 from estimable.symbolic.derivative import is_affine, jacobian
 from estimable.symbolic.expression import ZERO, Expr, apply, substitute, symbol, walk
-from estimable.symbolic.special import Phi
+from estimable.symbolic.special import Phi, pick
 
 _UNLINK = {"Phi": "Phi_inv", "exp": "log"}
 
@@ -37,6 +39,26 @@ def stationary_start(
     used = frozenset().union(*(start.symbols for start in starts.values()))
     new = dict.fromkeys(map(_noise_of, [*chains, *states]))
     return starts, tuple(draw for draw in new if draw in used)
+
+
+def finite_start(
+    equations: Sequence[Equation],
+    noise: Iterable[str],
+    lags: Sequence[Expr],
+    known: Mapping[Expr, Expr],
+) -> tuple[dict[Expr, Expr], dict[Expr, Draw]]:
+    """The stationary start of those `lags` that only discrete draws move, and the draws behind it:
+    one for each chain, which picks its state."""
+    recursion, starts, draws = _Recursion(equations, noise, known), {}, {}
+    finite = [lag for lag in lags if recursion.is_finite(lag)]
+    for group in recursion.independent_groups(recursion.closure(finite)):
+        weights = stationary_chain(recursion.needed(group), group, recursion.kept)
+        score, picking = _noise_of(group[0]), DISTRIBUTIONS["Categorical"]
+        draws[group[0]] = Draw(picking, tuple(weights.values()), score.value[0])
+        state = picking.sample(score, *weights.values())
+        for lag, values in zip(group, zip(*weights, strict=True), strict=True):
+            starts[lag] = pick(state, *values) if len(weights) > 1 else values[0]
+    return {lag: starts[lag] for lag in finite}, draws
 
 
 def _noise_of(lag: Expr) -> Expr:
@@ -76,6 +98,19 @@ class _Recursion:
         """Whether it is the only lag of a copula draw given itself, which is uniform."""
         name = lag.value[0]
         return is_copula_given(self.equations[name], lag) and symbol(name, 2) not in lags
+
+    def needed(self, lags: Sequence[Expr]) -> list[Equation]:
+        """The equations of these lags' variables and of all that they depend on, in order."""
+        names = [lag.value[0] for lag in lags]
+        for name in names:
+            used = {leaf.value[0] for leaf in self.equations[name].symbols if leaf not in self.kept}
+            names += [other for other in self.equations if other in used and other not in names]
+        return [equation for name, equation in self.equations.items() if name in names]
+
+    def is_finite(self, lag: Expr) -> bool:
+        """Whether discrete draws are all that is random in it."""
+        random = [e for e in self.needed([lag]) if not e.value.symbols.isdisjoint(self.noise)]
+        return bool(random) and all(e.draw and e.draw.distribution.discrete for e in random)
 
     def closure(self, lags: Sequence[Expr]) -> list[Expr]:
         """These lags, and all that they depend on."""

@@ -48,6 +48,7 @@ class Structure:
     constraints: tuple[Constraint, ...] = ()
     log_prior: Expr | None = None
     series: int = 1  # those of each experiment in turn
+    counts: Floats | None = None  # how many series each stands for, in a table of histories
     continuous: bool = False  # some equations are ODEs, integrated over a step
     timeline: Timeline | None = None  # where the experiments lie on the axis of time
 

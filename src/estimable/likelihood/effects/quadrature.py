@@ -16,7 +16,7 @@ from estimable.arrays import Floats, Indices
 from estimable.likelihood.data import Data
 from estimable.likelihood.effects.conditional import Effect, given, log_prior
 from estimable.likelihood.kernel import Lanes, is_data
-from estimable.likelihood.method import Likelihood, Method
+from estimable.likelihood.method import Chances, Likelihood, Method
 from estimable.likelihood.step import unlinked
 from estimable.model.simulate import bind, true_values
 from estimable.numerics.averages import log_sum_exp
@@ -122,7 +122,7 @@ class AdaptiveQuadrature(Method):
     width = 1024
 
     def __init__(self, conditional: Conditional, size: int) -> None:
-        self._conditional = conditional
+        self._conditional, self.discrete = conditional, conditional.inner.discrete
         self._nodes, log_weights = gaussian_rule(len(conditional.effects), size)
         # The weights for a flat measure, not for the Gaussian.
         self._log_weights = log_weights + 0.5 * (self._nodes**2 + np.log(2 * np.pi)).sum(axis=1)
@@ -157,6 +157,20 @@ class AdaptiveQuadrature(Method):
             spread = (weights * (variance + (mean - centre[..., None]) ** 2)).sum(axis=-1)
             parts.append(np.concatenate([centre, spread, mode[..., 0]]))
         return list(np.concatenate(parts, axis=-1))
+
+    def probabilities(self, lanes: Lanes) -> dict[str, Chances]:
+        fit, rows = self._conditional.fit(lanes), np.arange(len(lanes.index))
+        logs = np.concatenate([logs for _, logs in self._weighted(lanes, fit)])
+        weights = np.nan_to_num(np.exp(logs - log_sum_exp(logs, axis=1)[:, None]))
+        every = np.repeat(rows, len(self._nodes))
+        theta = np.hstack([lanes.theta[every], placed(fit, rows, self._nodes)])
+        found = self._conditional.likelihood(lanes).probabilities(theta, lanes.index[every])
+        return {
+            name: Chances(
+                values, np.nansum(own.reshape(*own.shape[:2], *weights.shape) * weights, -1)
+            )
+            for name, (values, own) in found.items()
+        }
 
     def _weighted(
         self, lanes: Lanes, fit: Gaussian, stored: int = 1

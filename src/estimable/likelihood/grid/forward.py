@@ -73,6 +73,7 @@ def flattened(backend: Backend, belief: Belief, axes: int) -> tuple[Array, Array
     if level.ndim < mass.ndim:
         return mass, level
     top = xp.where(mass > 0, level, NEVER).max(axis=tuple(range(axes)))
+    top = xp.where(top > NEVER, top, level.max(axis=tuple(range(axes))))
     return mass * xp.exp(xp.minimum(level - top, HIGHEST)), top
 
 

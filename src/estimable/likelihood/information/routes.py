@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from estimable.arrays import Floats
 from estimable.likelihood.data import Data
+from estimable.likelihood.information.histories import over_histories
 from estimable.likelihood.information.independent import of_independent_observations
 from estimable.likelihood.information.linear_gaussian import of_linear_gaussian
 from estimable.likelihood.methods import Methods
@@ -14,6 +15,7 @@ from estimable.likelihood.methods import Methods
 ROUTES: tuple[Callable[[Methods, Data], Floats | None], ...] = (
     of_independent_observations,
     of_linear_gaussian,
+    over_histories,
 )
 
 

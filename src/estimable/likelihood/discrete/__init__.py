@@ -1,0 +1,1 @@
+"""Hidden states that take whole values, summed out exactly."""

@@ -1,0 +1,222 @@
+"""The forward algorithm of a hidden Markov model, its smoother, and its most probable path."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from estimable.arrays import Floats, Indices
+from estimable.likelihood.discrete.chain import following
+from estimable.likelihood.discrete.form import Form
+from estimable.likelihood.discrete.layout import Edges, Layout
+from estimable.likelihood.grid.forward import (
+    NEVER,
+    Belief,
+    backward,
+    constant,
+    flattened,
+    forward,
+    normalised,
+)
+from estimable.likelihood.kernel import Context, Values, is_coefficient
+from estimable.symbolic.backend import Array
+from estimable.symbolic.expression import Expr
+
+# For each value of a count, the rounding error of the sum of its chances. More is mass cut off.
+ROUNDING = 1e-14
+
+
+class Filter:
+    """The `lanes` may have two axes: sets of parameters, and the series that share each.
+
+    A belief's nodes are the valued carries and then, where counts are cut off, the *risk*: the
+    chance that the way to each row touched the border.
+    """
+
+    def __init__(
+        self, context: Context, form: Form, layout: Layout, lanes: tuple[int, ...], by_matrix: bool
+    ) -> None:
+        """`by_matrix` is quicker, but loses the weights that are 1e-300 of the largest."""
+        self.context, self.form, self.layout = context, form, layout
+        self.backend, self.xp, self.lanes = context.backend, context.backend.xp, lanes
+        self._by_matrix, self._fix = by_matrix, partial(constant, context.backend)
+        self._still: dict[Edges, Belief] = {}
+        self._still = {
+            edges: self._table(edges, {}, ()) for edges in filter(_is_still, layout.step)
+        }
+
+    def terms(self) -> tuple[Array, Array]:
+        """Each step's log predictive density, and the risk that cutting the counts off matters."""
+        terms, last = forward(self.context, self._start(), self._advance, 1)
+        if not self.layout.is_cut:
+            return terms, self.xp.zeros(self.lanes)
+        weights, _ = flattened(self.backend, last._replace(mass=self._fix(last.mass)), 1)
+        return terms, (weights * last.nodes[-1]).sum(axis=0)
+
+    def smooth(self, codes: dict[str, Floats]) -> list[Floats]:
+        """On NumPy: the states' means, variances and values on the most probable path; then, for
+        each state in `codes`, the chances of those values."""
+        names = [name for name, _ in self.form.states]
+
+        def advance(step: Indices, before: Belief) -> Belief:
+            after = self._advance(step, before)
+            if step:
+                return after
+            # The state before the first step is no part of the path, so it stays summed out.
+            reached = after.mass > 0
+            level = after.level + np.log(np.where(reached, after.mass, 1))
+            return Belief(1.0 * reached, level, after.nodes)
+
+        def retreat(step: Indices, before: Belief, _: Belief, rows: Floats) -> Array:
+            data, beliefs = self.context.at(step), [before]
+            for edges in self.layout.step[:-1]:
+                beliefs.append(self._through(edges, data, beliefs[-1]))
+            found: dict[str, list[Floats]] = {}
+            for edges, belief in zip(reversed(self.layout.step), reversed(beliefs), strict=True):
+                flows = _flows(edges, self._table(edges, data, belief.nodes), belief)
+                chances, path = weights = self._shares(flows) * rows[:, None]
+                values = self._in_cells(edges, [*edges.stage.states.values()], data, belief.nodes)
+                for state, value in zip(edges.stage.states, values, strict=True):
+                    on_edges = np.where((chances > 0) | (path > 0), edges.from_cells(value), 0)
+                    mean = (chances * on_edges).sum(axis=(0, 1))
+                    variance = (chances * (on_edges - mean) ** 2).sum(axis=(0, 1))
+                    mode = (path * on_edges).sum(axis=(0, 1))
+                    found[state] = [mean, variance, mode if state in self.form.discrete else mean]
+                    if state in codes:
+                        which = np.searchsorted(codes[state], value.ravel())[edges.cell]
+                        found[state].append(_added(chances, which, len(codes[state])))
+                rows = np.stack([_added(part, edges.source, edges.size) for part in weights])
+            moments = [found[state][moment] for moment in range(3) for state in names]
+            return rows, [*moments, *(found[state][3] for state in codes)]
+
+        shapes = [self.lanes] * 3 * len(names) + [
+            (len(each), *self.lanes) for each in codes.values()
+        ]
+        return backward(self.context, self._start(), advance, 1, self._shares, retreat, shapes)
+
+    def _shares(self, belief: Belief) -> Floats:
+        """Along the first axis: each entry's share of the weight, and 1 at that on the best path.
+        A level is always the log density of the best path that leads there."""
+        weights, _ = flattened(self.backend, belief, 1)
+        best = np.where(belief.mass > 0, belief.level, NEVER).argmax(axis=0)
+        entries = np.arange(len(weights)).reshape(-1, *[1] * best.ndim)
+        total = weights.sum(axis=0)
+        return np.stack([weights / np.where(total > 0, total, 1), entries == best])
+
+    def _start(self) -> Belief:
+        layout, zeros = self.layout, self.xp.zeros((1, *self.lanes))
+        data, belief = self.context.at(0), Belief(zeros + 1, zeros, (zeros,) * layout.is_cut)
+        for edges in layout.opening:
+            belief = self._through(edges, data, belief)
+        rows = {carry: self._spread(values) for carry, values in layout.rows.items()}
+        starts = self.context.evaluate([carry.start for carry in self.form.valued], data | rows)
+        return self._whole(belief, [*starts, *belief.nodes])
+
+    def _advance(self, step: Array, belief: Belief) -> Belief:
+        layout, data, valued = self.layout, self.context.at(step), self.form.valued
+        for edges in layout.step:
+            belief = self._through(edges, data, belief)
+        nodes = list(belief.nodes)
+        if valued:
+            data |= {following(carry): self._spread(x) for carry, x in layout.rows.items()}
+            data |= self._valued(nodes, np.arange(layout.size))
+            nodes[: len(valued)] = self.context.evaluate([carry.next for carry in valued], data)
+        return self._whole(belief, nodes)
+
+    def _whole(self, belief: Belief, nodes: Sequence[Array]) -> Belief:
+        """With an entry for every row and lane, as a compiled loop needs."""
+        mass, level, *nodes = (
+            self.xp.broadcast_to(part, (self.layout.size, *self.lanes))
+            for part in (belief.mass, belief.level, *nodes)
+        )
+        return Belief(mass, level, tuple(nodes))
+
+    def _through(self, edges: Edges, data: Values, belief: Belief) -> Belief:
+        table = self._table(edges, data, belief.nodes)
+        after = self._moved(edges, table, belief)
+        nodes = list(belief.nodes[: len(belief.nodes) - self.layout.is_cut])
+        if nodes:  # all the ways to a row that are possible agree on its valued carries
+            way = (_flows(edges, table, belief).mass > 0).argmax(axis=0)
+            rows = self.xp.asarray(edges.source)[way, self._spread(np.arange(len(way)))]
+            nodes = [self.xp.take_along_axis(x, rows, 0) for x in nodes]
+        if self.layout.is_cut:
+            plain = (Belief(self._fix(each.mass), each.level) for each in (table, belief, after))
+            nodes.append(self._risk(edges, belief.nodes[-1], *plain))
+        return after._replace(nodes=tuple(nodes))
+
+    def _risk(
+        self, edges: Edges, risk: Floats, table: Belief, before: Belief, after: Belief
+    ) -> Floats:
+        if len(edges.source) == 1:
+            risk = edges.from_rows(risk)[0]
+        else:
+            touched = self._moved(edges, table, before._replace(mass=before.mass * risk))
+            share = touched.mass / after.mass * np.exp(touched.level - after.level)
+            risk = np.where(touched.mass > 0, share, 0)
+        if not edges.is_cut:
+            return risk
+        kept = normalised(self.backend, after, 1)[1] - normalised(self.backend, before, 1)[1]
+        lost = kept < -ROUNDING * self.layout.cap
+        return np.where(self._spread(edges.border) | lost, 1.0, risk)
+
+    def _moved(self, edges: Edges, table: Belief, belief: Belief) -> Belief:
+        if self._by_matrix and edges.matrix and table.mass.shape[-1] == 1:
+            cell, real = edges.matrix
+            matrix = np.take((table.mass * np.exp(table.level))[..., 0].T, cell, axis=1) * real
+            weights, top = flattened(self.backend, belief, 1)
+            mass = (matrix @ weights.swapaxes(0, 1)).swapaxes(0, 1)
+            return Belief(mass, np.broadcast_to(top, mass.shape))
+        flows = _flows(edges, table, belief)
+        if len(flows.mass) == 1:
+            return Belief(flows.mass[0], flows.level[0])
+        weights, top = flattened(self.backend, flows, 1)
+        return Belief(weights.sum(axis=0), top)
+
+    def _table(self, edges: Edges, data: Values, nodes: Sequence[Array]) -> Belief:
+        """The factor in each cell."""
+        if edges in self._still:
+            return self._still[edges]
+        xp, real = self.xp, self._spread(edges.real)
+        log, small = self._in_cells(edges, [edges.stage.log, edges.stage.vanishing], data, nodes)
+        positive = (log > -np.inf) & real
+        level = xp.where(positive, self._fix(log), 0.0)
+        # To first order, 1 + x is exp(x); and x is zero but for its derivatives.
+        return Belief(xp.where(positive, 1 + (log - level), xp.where(real, small, 0.0)), level)
+
+    def _in_cells(
+        self, edges: Edges, roots: list[Expr], data: Values, nodes: Sequence[Array]
+    ) -> list[Array]:
+        cells = {name: self._spread(values) for name, values in edges.cells.items()}
+        cells |= self._valued(nodes, edges.origin) if edges.stage.is_valued else {}
+        shape = self._spread(edges.real).shape
+        return [
+            self.xp.broadcast_to(x, np.broadcast_shapes(shape, np.shape(x)))
+            for x in self.context.evaluate(roots, {**data, **cells})
+        ]
+
+    def _valued(self, nodes: Sequence[Array], rows: Indices) -> dict[Expr, Array]:
+        return {c.symbol: x[rows] for c, x in zip(self.form.valued, nodes, strict=False)}
+
+    def _spread(self, values: Array) -> Array:
+        return values.reshape(-1, *[1] * len(self.lanes))
+
+
+def _is_still(edges: Edges) -> bool:
+    stage = edges.stage
+    return all(map(is_coefficient, (stage.log.symbols | stage.vanishing.symbols) - {*edges.cells}))
+
+
+def _flows(edges: Edges, table: Belief, belief: Belief) -> Belief:
+    return Belief(
+        edges.from_rows(belief.mass) * edges.from_cells(table.mass),
+        edges.from_rows(belief.level) + edges.from_cells(table.level),
+    )
+
+
+def _added(weights: Floats, index: Indices, size: int) -> Floats:
+    """The sums, over the first two axes, of the weights that share an index."""
+    lanes = weights[0, 0].size
+    places = index.reshape(-1, 1) * lanes + np.arange(lanes)
+    return np.bincount(places.ravel(), weights.ravel(), size * lanes).reshape(
+        size, *weights.shape[2:]
+    )
