@@ -1,6 +1,6 @@
 """How to fit this model: which likelihood is accurate enough, and what to hold fixed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from estimable.estimation.space import Space, Stretched
 from estimable.likelihood.data import Data
 from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
+from estimable.model.structure import Structure
 from estimable.numerics.refine import root_mean_square
 
 # How far an approximate likelihood may move an estimate, in its standard deviations.
@@ -29,6 +30,8 @@ class FitSetup:
     root: Floats  # of the covariance of the free parameters' estimates
     fixed: tuple[str, ...] = ()
     twins: tuple[Twin, ...] = ()
+    # Other minima of the divergence from the truth, as complete parameter vectors.
+    rivals: Floats = field(default_factory=lambda: np.empty((0, 0)))
     error: float = 0.0  # of the likelihood, in standard deviations of an estimate
     refiner: str | None = None  # a costly likelihood that corrects `method`
     state_method: str | None = None  # a more exact smoother than `method`, if there is one
@@ -37,7 +40,13 @@ class FitSetup:
         method = methods.by_name()[self.method]
         likelihood = Likelihood(method, data, compiled, tolerance=1e-7)
         step = 2e-3 if methods.is_exact else 0.05 if method.decisive else 0.01
-        return Posterior(likelihood, Space(data.structure, self.fixed), self.root, step)
+        space = Space(data.structure, self.fixed)
+        return Posterior(likelihood, space, self.root, step, has_edges=bool(methods.edges))
+
+    def held_root(self, structure: Structure) -> Floats:
+        """`root`, with a row of zeros for each fixed parameter."""
+        free = Space(structure, self.fixed).free
+        return np.eye(len(free))[:, free] @ self.root
 
     @property
     def label(self) -> str:

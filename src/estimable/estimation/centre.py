@@ -3,9 +3,10 @@
 import numpy as np
 
 from estimable.arrays import Floats, Indices
+from estimable.estimation.climbing import Hill, climb
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.space import Chart
-from estimable.numerics.newton import Climb, Objective, maximise
+from estimable.numerics.newton import Climb, Objective
 
 
 def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objective:
@@ -26,6 +27,5 @@ def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objec
 def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
     """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
     start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
-    return maximise(
-        charted_density(posterior, chart, which), start, basis, 0.3, 0.05, iterations=20
-    )
+    hill = Hill(posterior, chart, which).plus(lambda u, _: chart.log_volume(u))
+    return climb(hill, start, basis, tolerance=0.05, iterations=20, step=0.3)

@@ -36,7 +36,8 @@ def corrected(posterior: Posterior, exact: Likelihood) -> Posterior:
     whiten = np.linalg.inv(basis)
 
     def correction(values: Floats, which: Indices) -> Floats:
-        u = np.nan_to_num(chart.inward(values), posinf=1e3, neginf=-1e3)
+        u = chart.inward(values)
+        u = np.where(np.isfinite(u), u, centre[which])
         z = np.einsum("nij,nj->ni", whiten[which], u - centre[which])
         z /= (1 + (z / TRUSTED) ** 4) ** 0.25
         return np.einsum(

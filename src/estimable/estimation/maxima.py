@@ -7,12 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimable.arrays import Flags, Floats, Indices
+from estimable.estimation.climbing import PROBE, Hill, climb
 from estimable.estimation.posterior import Posterior
-from estimable.estimation.space import Folded, Space, Stretched
-from estimable.numerics.newton import Climb, Objective, at_offsets, maximise
+from estimable.estimation.space import Folded, Stretched
+from estimable.numerics.newton import Climb, falls_around
 from estimable.results import outcomes
 
 Z_95 = 1.959964  # standard deviations to either side of an estimate, for a 95% interval
+SAME_HEIGHT = 1e-3  # maxima this close in log density are equally good
+ASTRAY = 100  # standard deviations; a climb that ends further away, on no peak, is running off
+TOUCHING = 0.02  # standard deviations from a constraint, within which a barrier holds a maximum
 
 
 def is_found(outcome: NDArray[np.object_]) -> Flags:
@@ -26,14 +30,22 @@ class Maxima:
     root: Floats  # (n, p, p): root @ root.T is the local covariance
     on_bound: Flags  # (n, p)
     outcome: NDArray[np.object_]
+    spike: Flags  # (n, p): the density grows without limit as this parameter goes to its bound
+    at_cliff: Flags  # (n,): next to values with no density, so that `root` is only a scale
 
     @property
     def found(self) -> Flags:
         return is_found(self.outcome)
 
-    def update(self, rows: Indices, other: Maxima, chosen: Flags) -> None:
+    def take(self, rows: Indices | Flags) -> Maxima:
+        return Maxima(**{name: array[rows] for name, array in vars(self).items()})
+
+    def update(self, rows: Indices, other: Maxima) -> None:
         for name, array in vars(self).items():
-            array[rows[chosen]] = getattr(other, name)[chosen]
+            array[rows] = getattr(other, name)
+
+    def __add__(self, other: Maxima) -> Maxima:
+        return Maxima(**{n: np.concatenate([a, getattr(other, n)]) for n, a in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -46,55 +58,52 @@ class Twin:
 
 
 def find_maxima(
-    posterior: Posterior, which: Indices, twins: Sequence[Twin] = (), tolerance: float = 1e-6
+    posterior: Posterior,
+    which: Indices,
+    twins: Sequence[Twin] = (),
+    tolerance: float = 1e-6,
+    start: Floats | None = None,
 ) -> Maxima:
-    """Climb from the truth. A maximum nearer to a twin is folded back onto the truth's side."""
-    space = posterior.space
-    start = np.tile(space.truth, (len(which), 1))
-    maxima = climb_from(posterior, posterior, which, start, tolerance)
-    for twin in twins:
-        _fold(posterior, which, maxima, twin)
-    if space.structure.constraints:
-        _constrain(posterior, which, maxima)
-    return maxima
-
-
-def climb_from(
-    posterior: Posterior, density: Objective, which: Indices, start: Floats, tolerance: float = 1e-6
-) -> Maxima:
-    chart = Folded(posterior.space)
-
-    def objective(u: Floats, rows: Indices) -> Floats:
-        return density(chart.outward(u), which[rows])
-
+    """Climb from each start, by default the truth. A maximum that is nearer to a twin is folded
+    back onto the truth's side."""
+    space, chart = posterior.space, Folded(posterior.space)
+    start = np.tile(space.truth, (len(which), 1)) if start is None else start
+    hill, first = Hill(posterior, chart, which), chart.inward(start)
     basis = chart.basis(posterior.root)
-    # Poles are the rule for a joint density, and following each of them far is slow.
-    collapse = 3e4 if posterior.likelihood.joint else 1e9
-    climb = maximise(
-        objective, chart.inward(start), basis, posterior.step, tolerance, collapse=collapse
-    )
-    values = chart.outward(climb.point)
-    on_bound, rising = _probe_bounds(density, posterior.space, which, values, climb.value)
+    ends = climb(hill, first, basis, tolerance, curvature=True)
+    values = chart.outward(ends.point)
     with np.errstate(all="ignore"):
-        distance = np.linalg.norm(np.linalg.solve(basis, (climb.point - chart.origin).T), axis=0)
-        gaps = np.abs(values - posterior.space.nearest_bound(values))
+        on_bound, spike = _probe_bounds(posterior, which, values, ends.value)
+        distance = np.linalg.norm((ends.point - first) @ whitening(basis).T, axis=1)
+        gaps = np.abs(values - space.nearest_bound(values))
         near_bound = (gaps < 0.1 * _room(posterior)).any(axis=1)
-    peaked = _is_peaked(objective, climb)
-    settled = climb.converged | climb.stalled
+        fenced = (space.slack(values) < TOUCHING * _slack_sd(posterior)).any(axis=1)
+        peaked, at_cliff = _is_peaked(hill, ends, fenced)
+    settled, near = ends.converged | ends.stalled, distance < 10 * ASTRAY
+    by_ranking = ends.converged & ends.stalled
     cases = [
-        (~np.isfinite(climb.value), outcomes.UNDEFINED),
-        (rising, outcomes.UNBOUNDED),
-        (settled & on_bound.any(axis=1) & (peaked | (distance < 1e3)), outcomes.ON_BOUND),
+        (~np.isfinite(ends.value), outcomes.UNDEFINED),
+        (spike.any(axis=1), outcomes.UNBOUNDED),
+        (settled & (on_bound.any(axis=1) | fenced) & (peaked | near), outcomes.ON_BOUND),
         # Just inside a bound, the mirror image of a peak hides its fall on that side.
-        (peaked | (settled & near_bound & (distance < 1e3)), outcomes.FOUND),
-        (climb.growth < -np.log(1e4), outcomes.UNBOUNDED),
-        (settled | (climb.growth > np.log(100)) | (distance > 100), outcomes.NO_FINITE_MAXIMUM),
+        (peaked | (settled & near_bound & near), outcomes.FOUND),
+        (ends.growth < -np.log(1e4), outcomes.UNBOUNDED),
+        (settled | (ends.growth > np.log(100)) | (distance > ASTRAY), outcomes.NO_FINITE_MAXIMUM),
     ]
     outcome = np.full(len(which), outcomes.NOT_CONVERGED, dtype=object)
     for applies, name in reversed(cases):
         outcome[applies] = name
-    root = chart.slopes(climb.point)[:, :, None] * climb.basis
-    return Maxima(values, climb.value, root, on_bound, outcome)
+    root = chart.slopes(ends.point)[:, :, None] * ends.basis
+    maxima = Maxima(values, ends.value, root, on_bound, outcome, spike, at_cliff & by_ranking)
+    fold(posterior, which, maxima, twins)
+    return maxima
+
+
+def whitening(root: Floats) -> Floats:
+    """The matrix that turns a change of the parameters into standard deviations."""
+    sizes = np.linalg.norm(root, axis=1)
+    sizes[sizes == 0] = 1  # so that no choice of units makes a parameter look like rounding error
+    return np.asarray(np.linalg.pinv(root / sizes[:, None], 1e-14) / sizes)
 
 
 def _room(posterior: Posterior) -> Floats:
@@ -103,89 +112,78 @@ def _room(posterior: Posterior) -> Floats:
     return np.minimum(distance, np.linalg.norm(posterior.root, axis=1))
 
 
-def _is_peaked(objective: Objective, climb: Climb) -> Flags:
-    """A slope that flattens towards infinity passes Newton's test too, but falls on one side only.
-    A kink fails that test, and falls on both."""
-    rows = np.flatnonzero(climb.converged | climb.stalled)
-    size = climb.point.shape[1]
-    peaked = np.zeros(len(climb.point), dtype=bool)
-    peaked[rows] = True
-    if size:
-        offsets = 0.1 * np.vstack([np.eye(size), -np.eye(size)])
-        around = at_offsets(objective, climb.point[rows], rows, climb.basis[rows], offsets)
-        fall = climb.value[rows, None] - around
-        fall = np.where(climb.converged[rows, None], np.nan_to_num(fall, nan=1.0), fall)
-        peaked[rows] = (fall > 3e-4).all(axis=1)
-    return peaked
+def _slack_sd(posterior: Posterior) -> Floats:
+    space = posterior.space
+    slopes = space.gradients(c.slack for c in space.structure.constraints)[:, space.free]
+    return np.linalg.norm(slopes @ posterior.root, axis=1)
+
+
+def _is_peaked(hill: Hill, ends: Climb, fenced: Flags) -> tuple[Flags, Flags]:
+    """Where the density falls on all sides, and where it ends on one. A slope that flattens towards
+    infinity passes Newton's test too, but falls on one side only."""
+    peaked, at_cliff = np.zeros((2, len(fenced)), dtype=bool)
+    rows = np.flatnonzero((ends.converged | ends.stalled) & ~fenced)
+    falls = falls_around(hill, ends, rows, PROBE)
+    at_cliff[rows] = ~np.isfinite(falls).all(axis=1)
+    lower = (falls > 0.06 * PROBE**2 / 2) | (np.isnan(falls) & ends.converged[rows, None])
+    # Beyond its last kink a density can be exactly level: a maximum, if not the only one.
+    lower |= (falls == 0) & (ends.converged & ends.stalled)[rows, None]
+    peaked[rows] = lower.all(axis=1)
+    # A second peak may stand just where the probe went, as a close twin does.
+    if len(rows := rows[~peaked[rows] & ends.converged[rows]]):
+        falls = falls_around(hill, ends, rows, PROBE / 10) / ((PROBE / 10) ** 2 / 2)
+        peaked[rows] = (np.abs(falls - 1) < 0.7).all(axis=1)
+    return peaked, at_cliff
 
 
 def _probe_bounds(
-    density: Objective, space: Space, which: Indices, values: Floats, heights: Floats
+    posterior: Posterior, which: Indices, values: Floats, heights: Floats
 ) -> tuple[Flags, Flags]:
-    """Which parameters lose nothing by moving onto their bound, and which fits gain without end."""
-    on_bound, rising = np.zeros(values.shape, dtype=bool), np.zeros(len(values), dtype=bool)
-    with np.errstate(invalid="ignore"):
-        bound = space.nearest_bound(values)
-        nearness = np.abs((values - bound) / (space.truth - bound))
-        rows, columns = np.nonzero(space.bounded & (nearness < 0.05))
-        probes = values[rows]
-        probes[np.arange(len(rows)), columns] += (1 - 1e-3) * (bound - values)[rows, columns]
-        gain = density(probes, which[rows]) - heights[rows]
-        # At the limit of precision the probe is the bound itself, where the model may be undefined.
-        on_bound[rows, columns] = (gain > -1e-5) | (
-            np.isnan(gain) & (nearness[rows, columns] < 1e-6)
-        )
-        rising[rows[gain > 0.5]] = True
-    return on_bound, rising
+    """Which parameters lose nothing by moving onto their bound, and which gain without end."""
+    space, (on_bound, spike) = posterior.space, np.zeros((2, *values.shape), dtype=bool)
+    bound = space.nearest_bound(values)
+    nearness = np.abs((values - bound) / (space.truth - bound))
+    rows, columns = np.nonzero(space.bounded & (nearness < 0.05))
+    probes = values[rows]
+    probes[np.arange(len(rows)), columns] += (1 - 1e-3) * (bound - values)[rows, columns]
+    gain = posterior(probes, which[rows]) - heights[rows]
+    # At the limit of precision the probe is the bound itself, where the model may be undefined.
+    on_bound[rows, columns] = (gain > -1e-5) | (np.isnan(gain) & (nearness[rows, columns] < 1e-6))
+    spike[rows, columns] = gain > 0.5
+    return on_bound, spike
 
 
-def _fold(posterior: Posterior, which: Indices, maxima: Maxima, twin: Twin) -> None:
-    chart = Stretched(posterior.space)
-
-    def distance(values: Floats) -> Floats:
-        return np.linalg.norm(
-            np.linalg.solve(posterior.root, (values - chart.space.truth).T), axis=0
-        )
-
+def folded(posterior: Posterior, values: Floats, twins: Sequence[Twin]) -> Floats:
+    """Each row, or its image from beside a twin if that lies nearer to the truth."""
+    chart, nearest = Stretched(posterior.space), values.copy()
     with np.errstate(all="ignore"):
-        images = chart.outward(
-            chart.origin + (chart.inward(maxima.values) - twin.point) @ twin.fold.T
-        )
-        rows = np.flatnonzero(maxima.found & (distance(images) < 0.999 * distance(maxima.values)))
-    if len(rows):
-        refit = climb_from(posterior, posterior, which[rows], images[rows])
-        # A prior may prefer one twin, so only the likelihoods need agree.
-        heights = [
-            posterior.likelihood(posterior.space.complete(values), which[rows])
-            for values in (refit.values, maxima.values[rows])
-        ]
-        same = (np.abs(heights[0] - heights[1]) < 1e-3) | (
-            chart.space.structure.log_prior is not None
-        )
-        nearer = distance(refit.values) < distance(maxima.values[rows])
-        maxima.update(rows, refit, refit.found & same & nearer)
+        u, least = chart.inward(values), 0.999 * distances(posterior, values)
+        for twin in twins:
+            images = chart.outward(chart.origin + (u - twin.point) @ twin.fold.T)
+            nearer = (own := distances(posterior, images)) < least
+            nearest[nearer], least[nearer] = images[nearer], own[nearer]
+    return nearest
 
 
-def _constrain(posterior: Posterior, which: Indices, maxima: Maxima) -> None:
-    """Refit, on the constraints that it broke, each search that ended outside them."""
-    space = posterior.space
-    scale = space.slack(space.truth)
-    active = np.zeros((posterior.likelihood.data.count, len(scale)), dtype=bool)
-    for _ in scale:
-        broken = space.slack(maxima.values) < -0.01 * scale
-        rows = np.flatnonzero(broken.any(axis=1))
-        if not len(rows):
-            return
-        active[which] |= broken
-        start = np.tile(space.truth, (len(rows), 1))
-        for stiffness in (1e1, 1e3, 1e5):
+def distances(posterior: Posterior, values: Floats) -> Floats:
+    """From the truth, in standard deviations."""
+    return np.linalg.norm((values - posterior.space.truth) @ whitening(posterior.root).T, axis=-1)
 
-            def penalised(values: Floats, sets: Indices, stiffness: float = stiffness) -> Floats:
-                misses = np.where(active[sets], space.slack(values) / scale - 1e-3, 0)
-                return posterior(values, sets) - stiffness * (misses**2).sum(axis=1)
 
-            refit = climb_from(posterior, penalised, which[rows], start)
-            start = np.where(refit.found[:, None], refit.values, start)
-        refit.outcome[refit.found] = outcomes.ON_BOUND
-        refit.log_density = posterior(refit.values, which[rows])
-        maxima.update(rows, refit, np.ones(len(rows), dtype=bool))
+def fold(posterior: Posterior, which: Indices, maxima: Maxima, twins: Sequence[Twin]) -> None:
+    """Replace each maximum by its twin on the truth's side."""
+    if not twins:
+        return
+    space, images = posterior.space, folded(posterior, maxima.values, twins)
+    if not len(rows := np.flatnonzero(maxima.found & (images != maxima.values).any(axis=1))):
+        return
+    refit = find_maxima(posterior, which[rows], start=images[rows])
+    # A prior may prefer one twin, so only the likelihoods need agree.
+    new, old = (
+        posterior.likelihood(space.complete(values), which[rows])
+        for values in (refit.values, maxima.values[rows])
+    )
+    same = (new > old - SAME_HEIGHT) | (space.structure.log_prior is not None)
+    nearer = distances(posterior, refit.values) < distances(posterior, maxima.values[rows])
+    better = refit.found & same & nearer
+    maxima.update(rows[better], refit.take(better))

@@ -1,7 +1,7 @@
 """The parameters' domain, and ways to map free coordinates onto it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from estimable.model.structure import Structure
 from estimable.symbolic.derivative import jacobian
 from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import Expr, symbol
+from estimable.symbolic.tangents import as_dual, directions_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +43,24 @@ class Space:
     def bounded(self) -> Flags:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
+    def at(self, values: Floats) -> Space:
+        """The same domain, with other values as the truth."""
+        pairs = zip(self.structure.parameters.items(), self.complete(values).tolist(), strict=True)
+        parameters = {name: replace(parameter, value=value) for (name, parameter), value in pairs}
+        return replace(self, structure=replace(self.structure, parameters=parameters))
+
     def complete(self, values: Floats) -> Floats:
         """With the fixed parameters put back."""
         if not self.fixed:
             return values
-        theta = np.tile(true_values(self.structure), (*values.shape[:-1], 1))
+        theta = _like(values, np.tile(true_values(self.structure), (*values.shape[:-1], 1)))
         theta[..., self.free] = values
         return theta
 
     def evaluate(self, roots: Iterable[Expr], theta: Floats) -> Floats:
         """Functions of complete parameter vectors, on the last axis."""
         results = evaluate(roots, bind(self.structure, theta))
-        table = np.empty((*theta.shape[:-1], len(results)))
+        table = _like(theta, np.empty((*theta.shape[:-1], len(results))))
         for i, result in enumerate(results):
             table[..., i] = result
         return table
@@ -81,6 +88,12 @@ class Space:
         return np.where(values - self.lower < self.upper - values, self.lower, self.upper)
 
 
+def _like(model: Floats, table: Floats) -> Floats:
+    """The table, able to take dual numbers if `model` is one."""
+    count = directions_of([model])
+    return as_dual(table, count) if count else table  # type: ignore[return-value]
+
+
 class Chart:
     """Coordinates in which a bounded parameter is `bound + span * shape(u)`."""
 
@@ -96,7 +109,7 @@ class Chart:
         self.origin = self.inward(space.truth)
 
     def outward(self, u: Floats) -> Floats:
-        values = np.array(u)
+        values = u.copy(order="K") if isinstance(u, np.ndarray) else u.copy()
         with np.errstate(all="ignore"):
             for j in self._bent:
                 shape = self._shape(u[..., j], j)
@@ -105,7 +118,7 @@ class Chart:
 
     def inward(self, values: Floats) -> Floats:
         """NaN outside the bounds."""
-        u = np.array(values)
+        u = values.copy()
         with np.errstate(all="ignore"):
             for j in self._bent:
                 share = (values[..., j] - self._bound[j]) / self._span[j]
@@ -144,6 +157,10 @@ class Chart:
 
 class Stretched(Chart):
     """Logs and logits: the bounds lie at infinity. For sampling and for walking."""
+
+    def units(self, values: Floats) -> Floats:
+        """What a modeller would call a large change of each coordinate at these values."""
+        return np.where(self.space.bounded | (values == 0), 1.0, np.abs(values))
 
     def _shape(self, u: Floats, j: int) -> Floats:
         return expit(u) if self.two_sided[j] else np.exp(u)
@@ -191,7 +208,7 @@ class Softened(Chart):
 
 
 class Folded(Chart):
-    """Squares: a bound is a mirror, so a maximum on it is an ordinary maximum. For setup."""
+    """Squares: a bound is a mirror, so a maximum on it is an ordinary maximum. For fitting."""
 
     widest = 0.5
 

@@ -29,6 +29,23 @@ class Climb:
     converged: Flags
     stalled: Flags  # no step gained anything, yet it is not a clear maximum
 
+    @classmethod
+    def at(cls, objective: Objective, start: Floats, basis: Floats) -> Climb:
+        """Before the first step. A basis with fewer columns than rows keeps a climb in its span."""
+        count, size = len(start), basis.shape[-1]
+        return cls(
+            start.copy(),
+            objective(start, np.arange(count)),
+            np.array(np.broadcast_to(basis, (*start.shape, size))),
+            np.zeros(count),
+            np.full(count, size == 0),
+            np.zeros(count, dtype=bool),
+        )
+
+    def update(self, rows: Indices, other: Climb) -> None:
+        for name, array in vars(self).items():
+            array[rows] = getattr(other, name)
+
 
 def maximise(
     objective: Objective,
@@ -42,18 +59,9 @@ def maximise(
     """`step` is the difference step in standard deviations; `tolerance` bounds the squared
     Newton step in the same units. A peak that narrows by the factor `collapse` is taken for a
     pole, as when a variance goes to zero."""
-    count, size = start.shape
-    everyone = np.arange(count)
-    climb = Climb(
-        start.copy(),
-        objective(start, everyone),
-        np.array(np.broadcast_to(basis, (count, size, size))),
-        np.zeros(count),
-        np.full(count, size == 0),
-        np.zeros(count, dtype=bool),
-    )
+    climb, count, size = Climb.at(objective, start, basis), len(start), basis.shape[-1]
     radius, idle = np.full(count, 4.0 + np.sqrt(size)), np.zeros(count, dtype=int)
-    active = everyone[np.isfinite(climb.value) & (size > 0)]
+    active = np.flatnonzero(np.isfinite(climb.value) & ~climb.converged)
     with np.errstate(all="ignore"):
         for _ in range(iterations):
             if not len(active):
@@ -82,7 +90,7 @@ def at_offsets(
 ) -> Floats:
     """Values (n, m) at `points + basis @ offset` for each of m offsets."""
     values, size = np.empty((len(points), len(offsets))), points.shape[1]
-    batch = max(1, 2**19 // (len(offsets) * size))  # bounds the memory for many parameters
+    batch = max(1, 2**19 // (offsets.shape[0] * size + 1))  # bounds the memory for many parameters
     for start in range(0, len(points), batch):
         part = slice(start, start + batch)
         # One large product, which leaves each parameter's values side by side in memory.
@@ -94,11 +102,22 @@ def at_offsets(
     return values
 
 
+def falls_around(objective: Objective, climb: Climb, rows: Indices, distance: float) -> Floats:
+    """How far the objective falls both ways along each column of these rows' bases."""
+    axes = distance * np.eye(climb.basis.shape[-1])
+    if not len(axes):
+        return np.empty((len(rows), 0))
+    around = at_offsets(
+        objective, climb.point[rows], rows, climb.basis[rows], np.vstack([axes, -axes])
+    )
+    return climb.value[rows, None] - around
+
+
 def differences(
     objective: Objective, points: Floats, which: Indices, values: Floats, basis: Floats, step: float
 ) -> tuple[Floats, Floats]:
     """The gradient and minus the Hessian, along the columns of each basis."""
-    size = points.shape[1]
+    size = basis.shape[-1]
     offsets, rows, columns = _stencil(size)
     rises = at_offsets(objective, points, which, basis, step * offsets) - values[:, None]
     ahead, behind, both = rises[:, :size], rises[:, size : 2 * size], rises[:, 2 * size :]
@@ -125,7 +144,7 @@ def _propose(
     gradient, bend = differences(objective, *here, basis, step)
     # Where the stencil leaves the domain, stand still and shrink it.
     broken = ~np.isfinite(bend).all(axis=(1, 2))
-    gradient[broken], bend[broken] = 0, 400 * np.eye(basis.shape[1])
+    gradient[broken], bend[broken] = 0, 400 * np.eye(basis.shape[-1])
     curvatures, axes = eigen(bend)
     widths = np.clip(np.abs(curvatures), FLATTEST, 1e8) ** -0.5
     climb.basis[active] = basis @ (axes * widths[:, None])

@@ -5,7 +5,6 @@ ON_BOUND = "on a bound"
 
 UNBOUNDED = "the density grows without limit"
 NO_FINITE_MAXIMUM = "the density levels off, with no distinct maximum"
-AT_EDGE = "the best fit lies at the edge of the data's range"
 UNDEFINED = "the density could not be computed"
 NOT_CONVERGED = "the optimiser did not converge"
 

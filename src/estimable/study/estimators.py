@@ -7,6 +7,7 @@ import numpy as np
 from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.fit_setup import FitSetup
 from estimable.diagnosis.scenario import Scenario
+from estimable.estimation.intervals import standard_deviations
 from estimable.estimation.marginals import marginal_modes
 from estimable.estimation.maxima import find_maxima
 from estimable.estimation.paper_checks import paper_checks
@@ -17,7 +18,6 @@ from estimable.likelihood.laplace.mode import ROUGH
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
 from estimable.readers.model import Model
-from estimable.results import outcomes
 from estimable.results.check import Settings
 
 # Operations that quadrature may spend on the slices of one posterior.
@@ -90,14 +90,13 @@ def by_maximum(
         paper_checks(posterior, which, maxima)
     else:
         maxima = find_maxima(posterior, which, simulation.setup.twins)
-        if methods.edges:
-            maxima.outcome[~maxima.found] = outcomes.AT_EDGE
     theta = space.complete(maxima.values)
     with np.errstate(all="ignore"):
-        slopes = space.gradients(space.structure.derived.values(), theta)[..., space.free]
-        own = np.full(theta.shape, np.nan)
-        own[:, space.free] = np.where(maxima.on_bound, np.nan, (maxima.root**2).sum(axis=2))
-        local_variance = np.hstack([own, ((slopes @ maxima.root) ** 2).sum(axis=2)])
+        variances = standard_deviations(space, maxima.values, maxima.root) ** 2
+    variances[maxima.at_cliff] = np.nan
+    own, size = np.full(theta.shape, np.nan), len(space.truth)
+    own[:, space.free] = np.where(maxima.on_bound, np.nan, variances[:, :size])
+    local_variance = np.hstack([own, variances[:, size:]])
     fits = _fits(methods, posterior, maxima.values, maxima.outcome, maxima.on_bound)
     fits.local_variance = local_variance
     if fits.states is not None and (found := maxima.found).any():

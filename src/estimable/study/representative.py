@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from estimable.arrays import Flags, Floats, Indices
-from estimable.estimation.marginals.slices import Frames
+from estimable.estimation.climbing import Hill
 from estimable.estimation.maxima import is_found
 from estimable.estimation.posterior import Posterior
-from estimable.estimation.space import Softened, Space, Stretched
+from estimable.estimation.profiles import measure, profile
+from estimable.estimation.space import Space, Stretched
 from estimable.likelihood.data import ONLY
 from estimable.model.simulate import drawn_noise
-from estimable.numerics.newton import maximise
 from estimable.points.representative import representative
 from estimable.results.check import Horizon, Profile, Representative, Surface
 from estimable.study.estimators import Simulation, by_maximum
@@ -108,18 +108,14 @@ def _landscape(
 
 def _profiles(posterior: Posterior, centre: Floats, held: Indices, grid: Floats) -> Floats:
     """The highest density with each of these parameters at each value in its row of `grid`."""
-    chart, columns = Softened(posterior.space, posterior.root), np.repeat(held, grid.shape[1])
-    middle, stops = chart.inward(centre), chart.inward(grid.T).T[held]
-    frames = Frames.through(middle[None], chart.basis(posterior.root)[None], 0 * columns, columns)
-    starts = frames.points((stops.ravel() - middle[columns]) / frames.own(frames.along))
-
-    def density(z: Floats, rows: Indices) -> Floats:
-        values = chart.outward(starts[rows] + np.einsum("nij,nj->ni", frames.across[rows], z))
-        return np.where(chart.space.allows(values), posterior(values, 0 * rows), np.nan)
-
-    size = len(middle) - 1
-    climb = maximise(density, np.zeros((len(columns), size)), np.eye(size), 0.05, 0.01, 16)
-    return np.array([_from_peak(row) for row in climb.value.reshape(stops.shape)])
+    chart, subjects = Stretched(posterior.space), np.repeat(held, grid.shape[1])
+    basis, stops = chart.basis(posterior.root), chart.inward(grid.T).T[held]
+    starts, give = np.tile(chart.inward(centre), (len(subjects), 1)), np.linalg.norm(basis, axis=1)
+    hill = Hill(posterior, chart, 0 * subjects)
+    found = profile(hill, starts, basis, subjects, stops.ravel(), 0.01 * give[subjects], 0.01, 16)
+    reached = np.abs(measure(chart, found.point, subjects) - stops.ravel()) < 0.1 * give[subjects]
+    heights = np.where(reached, found.value, np.nan).reshape(stops.shape)
+    return np.array([_from_peak(row) for row in heights])
 
 
 def _from_peak(heights: Floats) -> Floats:

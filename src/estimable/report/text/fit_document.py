@@ -40,7 +40,7 @@ def _estimates(result: Fit) -> Table:
                 tables.label(result.diagnosis, name) if name in verdicts else name,
                 f"({estimate})" if each.observable is False else estimate,
                 "on bound" if each.on_bound else number(each.sd),
-                _interval(each),
+                _interval(each) + " *" * (each.interval == "curvature"),
                 tables.status(verdicts[name]) if name in verdicts else "yes",
             ]
         )
@@ -57,6 +57,8 @@ def _estimates(result: Fit) -> Table:
         return Table(caption, ["parameter", "value"], [row[:2] for row in rows])
     lost = any(each.observable is False for each in verdicts.values())
     note = "An estimate in brackets is one of many that fit equally well." * lost
+    if any(each.interval == "curvature" for each in result.estimates.values()):
+        note = f"{note} * From the curvature, since a profile would be slow.".strip()
     header = ["parameter", "estimate", "sd", "95% interval", "observable"]
     return Table(caption, header, rows, note=note).without_empty_columns()
 

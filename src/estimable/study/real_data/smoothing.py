@@ -8,11 +8,11 @@ from scipy.special import ndtri
 from estimable.arrays import Floats
 from estimable.estimation.maxima import Z_95
 from estimable.estimation.states import as_written
+from estimable.likelihood.data import ONLY
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
 from estimable.model.simulate import bind, drawn_noise
 from estimable.model.structure import STEP
-from estimable.study.real_data.search import ONLY
 from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import symbol
 
