@@ -131,7 +131,7 @@ def profile_intervals(
         table = np.zeros((2, size))
         table[:, subjects[own]] = ends[own].T
         ends[own] = np.sort(Stretched(space).outward(table)[:, subjects[own]].T)
-    return ends
+    return ends + 0.0  # not -0
 
 
 def _share(inner: Floats, outer: Floats) -> Floats:

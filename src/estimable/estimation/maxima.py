@@ -93,7 +93,8 @@ def find_maxima(
     outcome = np.full(len(which), outcomes.NOT_CONVERGED, dtype=object)
     for applies, name in reversed(cases):
         outcome[applies] = name
-    root = chart.slopes(ends.point)[:, :, None] * ends.basis
+    root = np.zeros((*values.shape, values.shape[1]))
+    root[..., : basis.shape[1]] = chart.slopes(ends.point)[:, :, None] * ends.basis
     maxima = Maxima(values, ends.value, root, on_bound, outcome, spike, at_cliff & by_ranking)
     fold(posterior, which, maxima, twins)
     return maxima

@@ -26,7 +26,7 @@ TETHER = 0.25  # leaves a maximum on a bound or at infinity about half a standar
 SURVEYS = 3
 POLISHED = 6  # the most ends, or peaks of one survey, that are climbed to the top
 WITHIN_REACH = 6.0  # a rough end so far below the best may still beat it, or widen an interval
-TOLERANCE = 1e-6
+TOLERANCE = 5e-6  # times the step of the differences, which is longer where values are noisy
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Search:
         return self.ends.take(np.zeros(1, dtype=int))
 
     def repeated(self, posterior: Posterior) -> Search:
-        """On a more accurate likelihood, or with parameters held. Only the best end climbs again."""
-        end = find_maxima(posterior, _zeros(1), tolerance=TOLERANCE * posterior.step / 0.2)
+        """The best end climbs again: on a more accurate likelihood, or with parameters held."""
+        end = find_maxima(posterior, _zeros(1), tolerance=TOLERANCE * posterior.step)
         others = self.ends.take(np.arange(1, len(self.ends.values)))
         # Their heights stay comparable with the best one's.
         others.log_density += end.log_density - self.ends.log_density[0]
@@ -113,12 +113,12 @@ def _no_wider(root: Floats, limit: Floats) -> Floats:
 def _polished(posterior: Posterior, points: Floats, heights: Floats, top: float) -> Maxima:
     order = np.argsort(-heights)[:POLISHED]
     start = points[order[heights[order] > top - WITHIN_REACH]]
-    tolerance = TOLERANCE * posterior.step / 0.2
+    tolerance = TOLERANCE * posterior.step
     return find_maxima(posterior, _zeros(len(start)), tolerance=tolerance, start=start)
 
 
 def _ranked(ends: Maxima, chart: Stretched, guess: Floats) -> Maxima:
-    """The highest first, spikes apart. Of equals, a regular maximum, and the nearest to the guess."""
+    """The highest first, spikes apart. Of equals, a regular one, and the nearest to the guess."""
     regular = ~np.isin(ends.outcome, [outcomes.UNBOUNDED, outcomes.UNDEFINED])
     heights = np.where(regular | ~regular.any(), np.fmax(ends.log_density, -np.inf), -np.inf)
     away = np.arcsinh((chart.inward(ends.values) - chart.inward(guess)) / chart.units(guess))

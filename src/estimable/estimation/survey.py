@@ -24,7 +24,8 @@ MOST_STOPS = 6000
 DECADES = {False: 2.5, True: 1.0}  # searched beyond the centre; an ODE is slow to solve far out
 WIDE = 12  # standard deviations, at which a bowl shows whether it is one
 DEEP = 32  # in log density: what lies lower wins fewer than one data set in a thousand
-ROUNDS = 10  # of each climb
+ROUNDS = (3, 8)  # of each climb; the later ones only where the first leave some hope
+THOROUGH = 0.1  # the share of the budget that may go on sides that look like a bowl
 TETHER = 1.0  # keeps an amplitude off zero, where its frequency would have no slope
 
 
@@ -51,7 +52,7 @@ def survey(
     basis = chart.basis(posterior.root)
     sd = np.linalg.norm(basis, axis=1)
     sd[sd == 0] = 0.02 * chart.units(chart.space.truth)[sd == 0]
-    most = min(int(budget / (posterior.cost * ROUNDS * _lanes(basis.shape[1]))), MOST_STOPS)
+    most = min(int(budget / (posterior.cost * sum(ROUNDS) * _lanes(basis.shape[1]))), MOST_STOPS)
     axes, stops, wiggly, unresolved = _stops(posterior, chart, sd, most, twins)
     offsets = (stops - chart.origin[axes]) / sd[axes]
     sides = 2 * axes + (offsets > 0)
@@ -60,16 +61,20 @@ def survey(
     heights[offsets == 0] = top
 
     def visit(rows: Indices) -> None:
-        if len(rows := rows[np.isnan(heights[rows])]):
+        rows = rows[np.isnan(heights[rows])]
+        for rounds in ROUNDS:
+            if not len(rows):
+                return
             hill = Hill(posterior, chart, 0 * rows).tethered(chart.space.truth, TETHER)
             own = axes[rows], stops[rows], 0.03 * sd[axes[rows]]
-            found = profile(hill, points[rows], basis, *own, 0.02, ROUNDS)
+            found = profile(hill, points[rows], basis, *own, 0.02, rounds)
             points[rows] = found.point
             with np.errstate(all="ignore"):
                 heights[rows] = np.fmax(found.value - hill.extras[0](found.point, rows), -np.inf)
+            rows = rows[~found.converged & (heights[rows] > top - 4 * DEEP)]
 
     wanted = np.ones(len(axes), dtype=bool)
-    if not (thorough and len(axes) <= most):
+    if not (thorough and len(axes) <= THOROUGH * most):
         order = np.lexsort((np.abs(np.log(np.abs(offsets) / WIDE + 1e-9)), sides))
         probes = order[np.unique(sides[order], return_index=True)[1]]
         if len(probes) <= most:

@@ -92,8 +92,8 @@ def _other_maxima(found: Search, names: list[str]) -> Iterator[str]:
         spiky = [name for name, spike in zip(names, ends.spike.any(axis=0), strict=True) if spike]
         where = f"as {listing(spiky, 'or')} goes to its bound" if spiky else "elsewhere"
         yield (
-            f"This is the highest regular maximum. The likelihood also grows without limit {where}, "
-            "in spikes that describe nothing."
+            f"This is the highest regular maximum. The likelihood also grows without limit "
+            f"{where}, in spikes that describe nothing."
         )
     gaps = ends.log_density[0] - ends.log_density
     apart = ends.found & (distances(posterior, ends.values) > 1)

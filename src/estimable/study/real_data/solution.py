@@ -25,7 +25,7 @@ from estimable.symbolic.expression import Expr
 
 # The error of the log likelihood that is sought: to search on, and where it is all that is asked.
 TO_FIT, TO_EVALUATE = 2e-3, 1e-6
-PROFILE_BUDGET = 1e10  # operations; beyond it the most parabolic profiles are taken for parabolas
+PROFILE_BUDGET = 4e9  # operations; beyond it the most parabolic profiles are taken for parabolas
 PROFILE_ROUNDS = 20  # of a climb, for each end of an interval in all
 AGREEING = 0.05  # in log density, between the rough ends of two starts
 
