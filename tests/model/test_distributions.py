@@ -21,6 +21,11 @@ CASES = [
     ("Gamma", (60, 0.1), stats.gamma(60, scale=10)),
     ("Beta", (0.7, 4), stats.beta(0.7, 4)),
     ("Exponential", (2.5,), stats.expon(scale=0.4)),
+    ("HalfNormal", (2.5,), stats.chi(1, scale=2.5)),
+    ("Cauchy", (1, 2), stats.cauchy(1, 2)),
+    ("Laplace", (1, 2), stats.laplace(1, 2)),
+    ("InverseGamma", (3, 2), stats.invgamma(3, scale=2)),
+    ("Weibull", (1.7, 9), stats.weibull_min(1.7, scale=9)),
     ("Poisson", (0.02,), stats.poisson(0.02)),
     ("Poisson", (730,), stats.poisson(730)),
     ("Binomial", (12, 0.3), stats.binom(12, 0.3)),
@@ -49,6 +54,51 @@ def test_samples_and_densities_agree_with_scipy(name, arguments, oracle):
     assert values == pytest.approx(expected, rel=1e-9, abs=0)
     logs = oracle.logpmf(values) if DISTRIBUTIONS[name].discrete else oracle.logpdf(values)
     assert log_density(name, values, *arguments) == pytest.approx(logs, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "oracle"),
+    [
+        *CASES,
+        ("Gamma", (499, 1), stats.gamma(499)),
+        ("Gamma", (1900, 1), stats.gamma(1900)),
+        ("Beta", (499, 9000), stats.beta(499, 9000)),
+        ("Beta", (1500, 9000), stats.beta(1500, 9000)),
+        ("StudentT", (1e6, 0, 1), stats.t(1e6)),
+    ],
+)
+def test_tails_agree_with_scipy(name, arguments, oracle):
+    limits = sample(name, np.linspace(-5, 5, 101), *arguments)
+    found = evaluate(find(name, {}).log_tails(X, *map(number, arguments)), {X: limits})
+    expected = np.array([oracle.cdf(limits), oracle.sf(limits)])
+    slack = 2e-5 if min(oracle.args[:2], default=0) > 500 else 0
+    assert np.exp(found) == pytest.approx(expected, rel=1e-6, abs=slack)
+
+
+@pytest.mark.parametrize("concentration", [0, 0.3, 2, 9, 45, 1e5])
+def test_von_mises_agrees_with_scipy(concentration):
+    scores, oracle = np.linspace(-5, 5, 21), stats.vonmises(max(concentration, 1e-300), 3)
+    angles = sample("VonMises", scores, 3, concentration)
+    assert oracle.cdf(angles) == pytest.approx(ndtr(scores), abs=1e-8)
+    found = log_density("VonMises", angles - 2 * np.pi, 3, concentration)
+    assert found == pytest.approx(oracle.logpdf(angles), abs=1e-9)
+
+
+def test_a_category_follows_its_weights_and_never_takes_one_without():
+    scores = np.append(stats.norm.ppf((np.arange(100) + 0.5) / 100), [-40, 40])
+    values = sample("Categorical", scores, 0, 3, 0, 7, 0).astype(int)
+    assert np.bincount(values).tolist() == [0, 0, 31, 0, 71]
+    found = log_density("Categorical", [2, 4, 1, 6, 2.5], 0, 3, 0, 7, 0)
+    assert np.exp(found) == pytest.approx([0.3, 0.7, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "value"),
+    [("Poisson", [0], 0), ("Binomial", [0, 0.3], 0), ("Bernoulli", [0], 0), ("Bernoulli", [1], 1)],
+)
+def test_point_masses(name, arguments, value):
+    assert set(sample(name, SCORES, *arguments)) == {value}
+    assert np.exp(log_density(name, [value, 1 - value], *arguments)).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(("name", "arguments", "oracle"), [c for c in CASES if c[0] != "Beta"])
@@ -106,7 +156,9 @@ def test_invalid_arguments_have_no_sample_and_no_density(name, value, arguments)
     assert not log_density(name, value, *arguments) > -np.inf
 
 
-@pytest.mark.parametrize(("name", "arguments", "oracle"), CASES[2:])
+@pytest.mark.parametrize(
+    ("name", "arguments", "oracle"), [c for c in CASES if c[2].support()[0] == 0]
+)
 def test_no_density_outside_the_support(name, arguments, oracle):
     values = [-1, oracle.support()[1] + 1, *[0.5] * DISTRIBUTIONS[name].discrete]
     assert not np.any(log_density(name, values, *arguments) > -np.inf)
@@ -188,7 +240,7 @@ def test_what_cannot_be_a_prior_is_refused(name):
     ("name", "options", "words"),
     [
         ("poison", {}, "Did you mean 'Poisson'"),
-        ("Weibull", {}, "The distributions are Normal"),
+        ("Pareto", {}, "The distributions are Normal"),
         ("FrankCopula", {"survival": True}, "ClaytonCopula and GumbelCopula"),
         ("GumbelCopula", {"rotate": True}, "no option 'rotate'"),
     ],

@@ -10,7 +10,7 @@ from estimable.arrays import Floats, Indices
 from estimable.model.simulate import Paths, simulate
 from estimable.model.structure import STEP, Structure
 from estimable.symbolic.evaluate import evaluate
-from estimable.symbolic.expression import Expr, symbol
+from estimable.symbolic.expression import ONE, Expr, symbol, where
 
 ONLY = np.zeros(1, dtype=np.intp)  # selects the data set of a batch of one
 
@@ -18,6 +18,11 @@ ONLY = np.zeros(1, dtype=np.intp)  # selects the data set of a batch of one
 def measured(name: str) -> Expr:
     """1 at the steps where this observed variable was measured, else 0."""
     return symbol(name, "measured")
+
+
+def censored(name: str) -> Expr:
+    """-1 where this observed variable lies below the value that stands for it, 1 above, else 0."""
+    return symbol(name, "censored")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +43,23 @@ class Data:
         for name in structure.observed:
             if (mask := structure.mask(name, steps)) is not None:
                 paths[measured(name)] = np.tile(mask, len(points) if mask.shape[1] > 1 else 1) * 1.0
+        for name, limits in structure.censoring.items():
+            values = paths[symbol(name, 0)]
+            sides = (values > limits.upper) * 1.0 - (values < limits.lower)
+            paths[censored(name)] = sides * paths.get(measured(name), 1.0)
+            paths[symbol(name, 0)] = np.clip(values, limits.lower, limits.upper)
         return cls(structure, paths, steps, len(points), longest)
 
     @classmethod
-    def observed(cls, guess: Data, values: Floats) -> Data:
-        """One real data set, shaped (series, steps, observed), with NaN where not measured."""
-        paths = dict(guess.paths)
+    def observed(cls, guess: Data, values: Floats, sides: Floats | None = None) -> Data:
+        """One real data set, shaped (series, steps, observed), with NaN where not measured.
+
+        `sides` is -1 or 1 where the value is a limit, and the measurement lay below or above it.
+        """
+        paths, sides = dict(guess.paths), np.zeros_like(values) if sides is None else sides
+        for name, side in zip(guess.structure.observed, sides.T, strict=True):
+            if name in guess.censored:
+                paths[censored(name)] = side * 1.0
         for name, column in zip(guess.structure.observed, values.T, strict=True):
             present = ~np.isnan(column)
             filler = column[present][0] if present.any() else paths[symbol(name, 0)]
@@ -57,6 +73,16 @@ class Data:
     def gaps(self) -> frozenset[str]:
         """The observed variables that are missing at some steps."""
         return frozenset(name for name in self.structure.observed if measured(name) in self.paths)
+
+    @property
+    def censored(self) -> frozenset[str]:
+        """The observed variables of which some values may be censored."""
+        return frozenset(self.structure.censoring)
+
+    def is_exact(self, name: str) -> Expr:
+        """1 where this observed variable's value is known: measured, and not censored."""
+        known = measured(name) if name in self.gaps else ONE
+        return where(censored(name), 0, known) if name in self.censored else known
 
     def column(self, node: Expr) -> Floats:
         """An expression of the data and constants, shaped (steps, lanes) or (steps, 1)."""

@@ -13,11 +13,22 @@ import numpy as np
 
 from estimable.arrays import Floats
 from estimable.errors import ModelError
+from estimable.likelihood.censoring import of_draw, of_hidden_draw, of_noise
 from estimable.likelihood.data import measured
-from estimable.likelihood.step import Carry, Hidden, Step, Term, linked, split_carries
+from estimable.likelihood.step import (
+    Carry,
+    Hidden,
+    Step,
+    Term,
+    draw_density,
+    linked,
+    split_carries,
+    unknown,
+)
 from estimable.numerics.root import root
-from estimable.symbolic.derivative import derivative, jacobian
+from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.expression import (
+    ONE,
     ZERO,
     Expr,
     substitute,
@@ -26,6 +37,7 @@ from estimable.symbolic.expression import (
     where,
 )
 from estimable.symbolic.invert import log_abs, peel
+from estimable.symbolic.special import Phi, require
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -84,9 +96,8 @@ def _slopes(step: Step, value: Expr, noise: Expr) -> Floats:
 
 def derive(step: Step) -> Density:
     for lag, draw in step.data.structure.start_draws.items():
-        raise ModelError(
-            f"The {draw.distribution.name} draw of '{lag.value[0]}' has no likelihood."
-        )
+        if draw.distribution.discrete:
+            raise ModelError(f"The count '{lag.value[0]}' cannot be summed out of this model.")
     solved: dict[Expr, Expr] = {}
     links = {
         t.control: t.equation.draw.distribution.link
@@ -105,6 +116,9 @@ def derive(step: Step) -> Density:
         mask = measured(name) if name in step.data.gaps else None
         if term.equation.draw:
             log_density = _log_density(term, symbol(name, 0))
+            if name in step.data.censored:
+                _require_unused(term, term.control in _symbols(_uses_besides(step, term)))
+                log_density = of_draw(term, log_density)
         else:
             value = current(term.value)
             needed = _symbols(map(current, _uses_besides(step, term)))
@@ -114,19 +128,35 @@ def derive(step: Step) -> Density:
             )
             solution, scale = solve(value, noise, symbol(name, 0))
             log_density = scale if noise in links else log_normal(solution) + scale
-            scales.append(where(mask or 1, scale, 0))
+            if noise not in links:
+                log_density = _flat_density(value, noise, symbol(name, 0)) or log_density
+            exact, is_used = (
+                step.data.is_exact(name),
+                noise in (needed if noise in links else shared),
+            )
+            scales.append(where(exact, scale, 0))
+            if name in step.data.censored and noise in links:
+                _require_unused(term, is_used)
+                own = next(draw for draw in step.draws if draw.control is noise)
+                log_density = of_hidden_draw(name, own, solution, log_density)
+            elif name in step.data.censored:
+                log_density, beyond = of_noise(name, noise, solution, log_density)
+                solution = beyond if is_used else solution
             # Where the observation is missing, its noise is free.
-            if mask and noise in (needed if noise in links else shared):
-                solution = where(mask, solution, noise)
-                idle += [where(mask, log_normal(noise), 0)] * (noise in links)
+            if exact is not ONE and is_used:
+                solution = where(mask or 1, solution, noise)
+                idle += [where(exact, log_normal(noise), 0)] * (noise in links)
             else:
                 controls.remove(noise)
-                if mask and noise in links:
-                    solution, draws[noise] = where(mask, solution, 0), where(mask, draws[noise], 0)
+                if noise in links:
+                    solution, draws[noise] = (
+                        where(exact, solution, 0),
+                        where(exact, draws[noise], 0),
+                    )
             solved = {old: substitute([new], {noise: solution})[0] for old, new in solved.items()}
             solved[noise] = solution
         terms.append(where(mask or 1, log_density, 0))
-    terms = [current(term) for term in [*terms, *draws.values()]] + idle
+    terms = [current(term) for term in [*terms, *draws.values()]] + idle + [*step.weights]
     terms += [log_normal(noise) for noise in controls if noise not in links]
     _require_monotone_states(step, [noise for noise in step.noises if noise not in solved])
 
@@ -151,6 +181,26 @@ def derive(step: Step) -> Density:
         states=tuple(state for state in hidden if state.name not in internal),
         guess=tuple(step.guess.items()),
     )
+
+
+def _flat_density(value: Expr, noise: Expr, target: Expr) -> Expr | None:
+    """For a noise that enters only as Phi(noise), whose score is infinite at the range's ends."""
+    share = unknown("share", "uniform")
+    (value,) = substitute([value], {Phi(noise): share})
+    if noise in value.symbols or not is_affine([value], [share]):
+        return None
+    level, scale = solve(value, share, target)
+    return scale + require((level >= 0) * (level <= 1))
+
+
+def _require_unused(term: Term, is_used: bool) -> None:
+    if is_used:
+        name = term.equation.name
+        raise ModelError(
+            f"{name} is censored and its noise is not normal, so no other equation can use it.",
+            f"Let the other equations use a hidden variable, which {name} measures.",
+            term.equation.place,
+        )
 
 
 def _uses_besides(step: Step, term: Term) -> list[Expr]:
@@ -230,7 +280,7 @@ def _draw_term(step: Step, term: Term) -> Expr:
             f"Measure {name} at every step, or let the equations use a hidden mean instead.",
             term.equation.place,
         )
-    own = _log_density(term, term.value) + log_abs(derivative(term.value, control))
+    own = draw_density(draw, control, term.arguments)
     return where(measured(name), log_normal(control), own) if name in step.data.gaps else own
 
 

@@ -4,19 +4,23 @@ A positive or (0, 1)-valued hidden variable is carried as its log, logit or norm
 is unbounded, and log-normal and Gaussian copula models turn out to be linear.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from estimable.arrays import Floats
-from estimable.likelihood.data import Data, measured
+from estimable.likelihood.data import Data
 from estimable.model.simulate import bind, drawn_noise, true_values
-from estimable.model.structure import Equation
+from estimable.model.structure import Structure
+from estimable.model.system import STEP, Draw, Equation, start_noise
+from estimable.symbolic.derivative import derivative
 from estimable.symbolic.evaluate import evaluate
-from estimable.symbolic.expression import Expr, apply, substitute, symbol, where
-from estimable.symbolic.invert import expand_logs, log_of, split_exp
+from estimable.symbolic.expression import Expr, absolute, apply, log, substitute, symbol, where
+from estimable.symbolic.invert import expand_logs, log_abs, log_of, split_exp
+from estimable.symbolic.special import LOG_ROOT_TWO_PI, require
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Step:
     start_noises: list[Expr]
     guess: dict[Expr, Expr]  # each unknown, in terms of the data's hidden paths
     data: Data
+    # Starts that are not normal: `start_noises` stand for them, and these terms mend the density.
+    weights: tuple[Expr, ...] = ()
 
     @property
     def disturbances(self) -> list[Expr]:
@@ -114,12 +120,18 @@ def inline(data: Data) -> Step:
     guess = {new: old for old, new in (noises | starts).items()}
     written = noises | starts
     working = {lag: unknown(*lag.value) for lag in structure.initial}
+    reshaped = {lag: draw for lag, draw in structure.start_draws.items() if draw.distribution.bulk}
     for lag, carry in working.items():
         written[lag] = linked(links.get(lag.value[0]), carry)
         guess[carry] = unlinked(links.get(lag.value[0]), lag)
 
     def rewrite(node: Expr) -> Expr:
         return expand_logs(substitute([node], written)[0])
+
+    for lag, draw in reshaped.items():
+        centre, spread = draw.bulk(map(rewrite, draw.arguments))
+        control = starts[start_noise(draw.noise, 1)]
+        written[structure.initial[lag]] = linked(draw.distribution.link, centre + spread * control)
 
     used = frozenset().union(*(equation.value.symbols for equation in structure.equations))
     used |= {symbol(lag.value[0], 0) for lag in structure.initial}
@@ -138,7 +150,7 @@ def inline(data: Data) -> Step:
                 draws.append(term)
         if name in structure.observed:
             observations.append(term)
-            written[now] = where(measured(name), now, term.value) if name in data.gaps else now
+            written[now] = where(data.is_exact(name), now, term.value)
             working[now] = written[now]
         else:
             working[now] = unlinked(link, term.value)
@@ -152,9 +164,34 @@ def inline(data: Data) -> Step:
         )
         for lag, start in structure.initial.items()
     ]
-    return Step(
-        carries, hidden, observations, draws, [*noises.values()], [*starts.values()], guess, data
-    )
+    weights = tuple(_weight(structure, lag, rewrite) for lag in reshaped)
+    noise_lists = [*noises.values()], [*starts.values()]
+    return Step(carries, hidden, observations, draws, *noise_lists, guess, data, weights)
+
+
+def draw_density(draw: Draw, control: Expr, arguments: Sequence[Expr]) -> Expr:
+    """The log density of a hidden draw's working value."""
+    distribution = draw.distribution
+    assert distribution.log_density, "only draws have a stated density"
+    free = unknown("any", "drawn")
+    value = linked(distribution.link, free)
+    own = distribution.log_density(value, *arguments) + log_abs(derivative(value, free))
+    if distribution.circular:
+        own += require(absolute(value - arguments[0]) <= math.pi)
+    return substitute([own], {free: control})[0]
+
+
+def _weight(structure: Structure, lag: Expr, rewrite: Callable[[Expr], Expr]) -> Expr:
+    """The log of a start's true density over that of its normal stand-in, counted once."""
+    draw = structure.start_draws[lag]
+    lasting = {symbol(line.name, 1) for line in structure.system.lasting}
+    kept = {start: own for own, start in structure.initial.items() if own in lasting}
+    arguments = [rewrite(argument) for argument in substitute(draw.arguments, kept)]
+    centre, spread = draw.bulk(arguments)
+    working = unlinked(draw.distribution.link, rewrite(lag))
+    score = (working - centre) / spread
+    ratio = draw_density(draw, working, arguments) + log(spread) + 0.5 * score**2 + LOG_ROOT_TWO_PI
+    return where(STEP < 2, ratio, 0)
 
 
 def _links(data: Data) -> dict[str, str]:
@@ -175,8 +212,8 @@ def _links(data: Data) -> dict[str, str]:
         value = equation.value
         if value is symbol(equation.name, 1):  # a random effect keeps the form of its start
             value = starts[equation.name]
-        if equation.draw:
-            link = equation.draw.distribution.link
+        if draw := equation.draw or structure.start_draws.get(symbol(equation.name, 1)):
+            link = draw.distribution.link
         elif value.op in ("Phi", "logistic"):
             link = value.op
         else:

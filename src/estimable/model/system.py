@@ -40,6 +40,9 @@ class Distribution:
     link: str | None = None
     # `log_tails(limit, *arguments)`: the log probabilities of at most and of more than the limit.
     log_tails: Callable[..., tuple[Expr, Expr]] | None = None
+    # Where `sample` has no derivative: roughly the centre and the spread, before the link.
+    bulk: Callable[..., tuple[Expr, Expr]] | None = None
+    circular: bool = False  # the density repeats every turn; the first argument is the centre
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Draw:
     distribution: Distribution
     arguments: tuple[Expr, ...]
     noise: str
+
+    def bulk(self, arguments: Iterable[Expr]) -> tuple[Expr, Expr]:
+        assert self.distribution.bulk, "only a sample without a derivative needs a stand-in"
+        return self.distribution.bulk(*arguments)
 
     def substituted(self, replacements: Mapping[Expr, Expr]) -> Draw:
         return replace(self, arguments=tuple(substitute(self.arguments, replacements)))

@@ -144,6 +144,7 @@ OPERATIONS: dict[str, Operation] = {
     "beta_score": _numpy_only(quantiles.beta_score),
     "student_quantile": _numpy_only(quantiles.student_quantile),
     "student_score": _numpy_only(quantiles.student_score),
+    "von_mises_quantile": _numpy_only(quantiles.von_mises_quantile),
     "poisson_quantile": _numpy_only(quantiles.poisson_quantile),
     "binomial_quantile": _numpy_only(quantiles.binomial_quantile),
     "negative_binomial_quantile": _numpy_only(quantiles.negative_binomial_quantile),

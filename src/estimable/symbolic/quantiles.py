@@ -47,6 +47,31 @@ def student_score(value: Array, df: Array) -> Array:
     return np.copysign(special.ndtri(special.stdtr(df, -np.abs(value))), value)
 
 
+def von_mises_quantile(score: Array, concentration: Array) -> Array:
+    """The angle from the mean, in (-pi, pi), by Newton's method on the log of the nearer tail."""
+    shape = np.broadcast(score, concentration).shape
+    z, kappa = (np.broadcast_to(a, shape).ravel() for a in (np.abs(score), concentration))
+    kappa = np.where(kappa >= 0, np.maximum(kappa, 1e-300), np.nan)
+    wanted = special.log_ndtr(-z) + np.log(2 * np.pi * special.i0e(kappa))
+    # 2 sqrt(kappa) sin(angle / 2) is nearly a normal score that is cut off at the far point.
+    reach = 2 * np.sqrt(kappa)
+    cut = -special.ndtri(special.ndtr(-reach) + special.ndtr(-z) * special.erf(reach / 2**0.5))
+    angle = np.clip(2 * np.arcsin(np.minimum(cut / reach, 1)), 0, np.pi * (1 - special.ndtr(-z)))
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    lanes = np.flatnonzero(np.isfinite(angle))
+    for _ in range(50):
+        here, k = angle[lanes], kappa[lanes]
+        depth = np.sin(here / 2) ** 2
+        width = 2 * np.arcsin(np.sqrt(np.minimum(depth + 12 / k, 1))) - here  # to exp(-24)
+        beyond = (np.sin((here + width * (node + 1) / 2) / 2) ** 2 - depth for node in nodes)
+        tail = width / 2 * sum(w * np.exp(-2 * k * b) for w, b in zip(weights, beyond, strict=True))
+        step = np.nan_to_num(tail * (np.log(tail) - 2 * k * depth - wanted[lanes]))
+        angle[lanes] = np.clip(here + step, here / 2, (here + np.pi) / 2)
+        if not len(lanes := lanes[np.abs(step) > 1e-5 * tail]):  # the next would be its square
+            break
+    return np.copysign(angle.reshape(shape), score)
+
+
 def poisson_quantile(score: Array, mean: Array) -> Array:
     guess = _cornish_fisher(score, mean, mean, 1.0)
     return _count(score, guess, special.pdtr, special.pdtrc, mean)

@@ -52,7 +52,8 @@ class Linear:
 
 def linear_form(step: Step, density: Density | None) -> Linear | None:
     """The step as a linear-Gaussian system, if it is one."""
-    if any(term.equation.draw for term in step.observations + step.draws):
+    drawn = any(term.equation.draw for term in step.observations + step.draws)
+    if drawn or step.weights or step.data.censored:
         return None
     known, latent = split_carries(step.carries, step.noises + step.start_noises)
     unknowns = [*(carry.symbol for carry in latent), *step.noises, *step.start_noises]

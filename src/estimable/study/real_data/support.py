@@ -36,9 +36,12 @@ def _rules(draw: Draw, values: Floats, guess: Data) -> Iterator[tuple[Flags, str
     name, link = draw.distribution.name, draw.distribution.link
     if name == "Bernoulli":
         yield np.isin(values, (0, 1)), "0 or 1"
+    elif name == "Categorical":
+        count = len(draw.arguments)
+        yield np.isin(values, range(1, count + 1)), f"whole numbers from 1 to {count}"
     elif draw.distribution.discrete:
         yield (values >= 0) & (values == np.floor(values)), "whole numbers from 0 up"
-    elif name == "Exponential":
+    elif name in ("Exponential", "HalfNormal"):
         yield values >= 0, "at least 0"
     elif link == "exp":
         yield values > 0, "above 0"
