@@ -67,6 +67,7 @@ _UNIVARIATE = (
         lambda noise, df, loc, scale: loc + _positive(scale) * apply("student_quantile", noise, df),
         densities.student,
         log_tails=densities.student_tails,
+        mean=lambda df, loc, scale: loc,
         bulk=lambda df, loc, scale: (loc, scale),
     ),
     Distribution(
@@ -75,6 +76,7 @@ _UNIVARIATE = (
         lambda noise, loc, scale: loc + _positive(scale) * _standard_cauchy(noise),
         densities.cauchy,
         log_tails=densities.cauchy_tails,
+        mean=lambda loc, scale: loc,
     ),
     Distribution(
         "Laplace",
@@ -89,6 +91,7 @@ _UNIVARIATE = (
         lambda noise, mean, concentration: mean + apply("von_mises_quantile", noise, concentration),
         densities.von_mises,
         bulk=lambda mean, concentration: (mean, 1 / sqrt(1 + concentration)),
+        mean=lambda mean, concentration: mean,
         circular=True,
     ),
     Distribution(
@@ -122,6 +125,7 @@ _UNIVARIATE = (
         densities.gamma,
         link="exp",
         log_tails=lambda limit, shape, rate: gamma_tails(shape, rate * limit),
+        mean=lambda shape, rate: shape / rate,
         bulk=lambda shape, rate: (log(shape / rate), sqrt(_log_gamma_variance(shape))),
     ),
     Distribution(
@@ -131,6 +135,7 @@ _UNIVARIATE = (
         densities.inverse_gamma,
         link="exp",
         log_tails=lambda limit, shape, scale: gamma_tails(shape, scale / limit)[::-1],
+        mean=lambda shape, scale: scale / _positive(shape - 1),
         bulk=lambda shape, scale: (log(scale / shape), sqrt(_log_gamma_variance(shape))),
     ),
     Distribution(
@@ -140,6 +145,7 @@ _UNIVARIATE = (
         densities.beta,
         link="logistic",
         log_tails=lambda limit, a, b: beta_tails(a, b, limit, 1 - limit),
+        mean=lambda a, b: a / (a + b),
         bulk=lambda a, b: (log(a / b), sqrt(_log_gamma_variance(a) + _log_gamma_variance(b))),
     ),
     Distribution(
@@ -149,6 +155,7 @@ _UNIVARIATE = (
         densities.poisson,
         discrete=True,
         log_tails=densities.poisson_tails,
+        mean=lambda mean: mean,
     ),
     Distribution(
         "Binomial",
@@ -157,6 +164,7 @@ _UNIVARIATE = (
         densities.binomial,
         discrete=True,
         log_tails=densities.binomial_tails,
+        mean=lambda n, p: n * p,
     ),
     Distribution(
         "Bernoulli",
@@ -165,6 +173,7 @@ _UNIVARIATE = (
         densities.bernoulli,
         discrete=True,
         log_tails=lambda limit, p: densities.categorical_tails(limit + 1, 1 - p, p),
+        mean=lambda p: p,
     ),
     Distribution(
         "NegativeBinomial",
@@ -173,6 +182,7 @@ _UNIVARIATE = (
         densities.negative_binomial,
         discrete=True,
         log_tails=densities.negative_binomial_tails,
+        mean=lambda mean, size: mean,
     ),
     Distribution(
         "Categorical",
@@ -181,6 +191,7 @@ _UNIVARIATE = (
         densities.categorical,
         discrete=True,
         log_tails=densities.categorical_tails,
+        mean=lambda *weights: total(k * w for k, w in enumerate(weights, 1)) / total(weights),
     ),
 )
 DISTRIBUTIONS = {distribution.name: distribution for distribution in (*_UNIVARIATE, *COPULAS)}

@@ -42,6 +42,8 @@ class Distribution:
     log_tails: Callable[..., tuple[Expr, Expr]] | None = None
     # Where `sample` has no derivative: roughly the centre and the spread, before the link.
     bulk: Callable[..., tuple[Expr, Expr]] | None = None
+    # Where quadrature of `sample` would be slow or poor. For a symmetric draw, its centre.
+    mean: Callable[..., Expr] | None = None
     circular: bool = False  # the density repeats every turn; the first argument is the centre
 
 

@@ -50,7 +50,10 @@ class Dense:
     def predict(self, lanes: Lanes) -> Floats:
         """The mean and variance of each line less its data, given the earlier steps, shaped
         (2, observed, steps, lanes). The variance is infinite where a diffuse value enters."""
-        return np.moveaxis(_by_groups(self.system, lanes, _predicted, False, True), 0, 2)
+        both = _by_groups(
+            self.system, lanes, _predicted, self.system.varies, bool(self.form.diffuse)
+        )
+        return np.moveaxis(both, 0, 2)
 
     @cached_property
     def _with_states(self) -> System:
@@ -109,14 +112,18 @@ def _steady_errors(system: Evaluated, first: int, update: Update, mean: Array) -
 
 
 def _predicted(system: Evaluated) -> Floats:
-    mean, moments, split = system.start.mean, [], system.measured.shape[-1]
+    mean, split, moments = system.start.mean, system.measured.shape[-1], []
+    step = np.arange(split) * system.blocks.length // split
     for block, update in enumerate(updates(system)):
         rows = system.rows(block, mean)
-        variance = np.diagonal(update.prior, 0, 1, 2)
-        variance = np.where(update.vague.any(axis=2), np.inf, variance)[..., None]
-        moments.append(np.stack(np.broadcast_arrays(rows, variance), axis=1)[:, :, :split])
-        mean = update.apply(rows)[1]
-    return np.stack(moments, axis=1)
+        errors, mean = update.apply(rows)
+        earlier = np.where(step[:, None] < step, update.apply(update.prior[..., :split])[0], 0)
+        variance = np.diagonal(update.prior, 0, 1, 2)[:, :split] - (earlier**2).sum(axis=1)
+        variance = np.where(update.vague[:, :split].any(axis=2), np.inf, variance)
+        moments.append(
+            np.broadcast_arrays(rows[:, :split] - earlier.mT @ errors, variance[..., None])
+        )
+    return np.stack([system.by_step(x) for x in np.moveaxis(moments, 0, 2)], axis=2)
 
 
 def _smoothed(system: Evaluated) -> Array:
