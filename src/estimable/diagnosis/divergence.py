@@ -71,6 +71,11 @@ class Divergence:
         return float(self._noise_at(self.origin[None])[0])
 
     @cached_property
+    def solver_error(self) -> float:
+        """At the truth, in all rows together."""
+        return float(np.linalg.norm(np.nan_to_num(self.base - self._finer_base)))
+
+    @cached_property
     def reach(self) -> Floats:
         """For each parameter, a step that changes the rows a little."""
         with np.errstate(divide="ignore"):

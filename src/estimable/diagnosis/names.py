@@ -16,33 +16,39 @@ from estimable.symbolic.expression import symbol
 WEAK = 0.4  # a standard deviation of this share of a parameter's size or room
 
 
+class Named:
+    """The parameters and then the derived quantities, as functions of stretched coordinates."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._chart = chart = evidence.divergence.chart
+        space, walks = chart.space, evidence.walks
+        self._derived = space.structure.derived.values()
+        self.truth = np.concatenate([space.truth, space.evaluate(self._derived, space.truth)])
+        self.gradients = np.vstack([np.eye(len(space.truth)), space.gradients(self._derived)])
+        self.gradients *= chart.slopes(chart.origin)
+        self.lost = self.changes(walks.points, 1e-3 * evidence.divergence.scale, 10 * walks.accuracy)
+        self.lost[: len(space.truth)] = walks.moving
+
+    def values(self, points: Floats) -> Floats:
+        theta = self._chart.outward(points)
+        return np.concatenate([theta, self._chart.space.evaluate(self._derived, theta)], axis=-1)
+
+    def changes(self, points: Floats, lengths: Floats, accuracy: float) -> Flags:
+        """Against how much each would move if its parts did not cancel."""
+        moves = np.maximum(np.abs(points - self._chart.origin), lengths)
+        allowed = max(accuracy, 1e-6) * moves @ np.abs(self.gradients).T
+        allowed += 1e-14 * np.abs(self.truth)
+        return np.any(~(np.abs(self.values(points) - self.truth) <= allowed), axis=0)
+
+
 def quantities(
-    evidence: Evidence, twins: Floats, information: Information | None
+    evidence: Evidence, ambiguous: Flags, information: Information | None
 ) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
     """The parameters, and the derived quantities."""
-    divergence, walks = evidence.divergence, evidence.walks
+    divergence, walks, named = evidence.divergence, evidence.walks, Named(evidence)
     chart, space = divergence.chart, divergence.chart.space
     structure, size = space.structure, len(chart.origin)
-
-    def values(points: Floats) -> Floats:
-        theta = chart.outward(points)
-        return np.concatenate([theta, space.evaluate(structure.derived.values(), theta)], axis=-1)
-
-    truth = np.concatenate([space.truth, space.evaluate(structure.derived.values(), space.truth)])
-    gradients = np.vstack([np.eye(size), space.gradients(structure.derived.values())])
-    gradients *= chart.slopes(chart.origin)
-
-    def changes(points: Floats, accuracy: float) -> Flags:
-        """Against how much each would move if its parts did not cancel."""
-        parts = (
-            np.maximum(np.abs(points - chart.origin), 1e-3 * divergence.scale) @ np.abs(gradients).T
-        )
-        allowed = max(accuracy, 1e-6) * parts + 1e-13 * np.abs(truth)
-        return np.any(~(np.abs(values(points) - truth) <= allowed), axis=0)
-
-    lost = changes(walks.points, 10 * walks.accuracy)
-    lost[:size] = walks.moving
-    ambiguous = changes(twins, 1e-4)
+    truth, gradients, lost = named.truth, named.gradients, named.lost
     # Along a singular direction an estimate converges, but too slowly to have a bound.
     flat_parts = (
         np.abs(gradients) @ np.abs(walks.singular.T)
@@ -64,7 +70,7 @@ def quantities(
         Quantity(
             truth=truth[i],
             observable=not lost[i],
-            unique=not ambiguous[i],
+            unique=bool(lost[i] or not ambiguous[i]),
             weak=bool(not lost[i] and (slow[i] or sd[i] > WEAK * room[i])),
             crlb_sd=sd[i],
             crlb_sd_error=error[i],

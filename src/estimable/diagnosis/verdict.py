@@ -9,15 +9,14 @@ import numpy as np
 from estimable.arrays import Floats
 from estimable.diagnosis import names
 from estimable.diagnosis.divergence import Unsure
-from estimable.diagnosis.evidence import ERRORS, Evidence, equal_under, gather
+from estimable.diagnosis.evidence import Evidence, gather
 from estimable.diagnosis.fit_setup import FitSetup, choose_setup
 from estimable.diagnosis.information import Information, information
-from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
 from estimable.diagnosis.twins.remedies import remedies
-from estimable.diagnosis.twins.search import Search, find_twins, folding
+from estimable.diagnosis.twins.confirm import find_twins
 from estimable.estimation.maxima import find_maxima
 from estimable.estimation.space import Space
 from estimable.likelihood.method import Likelihood, Method
@@ -55,20 +54,20 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
         )
     parameters = list(scenario.structure.parameters)
     fisher = None if methods.edges else _information(scenario, evidence)
-    search = Search(np.empty((0, scenario.size)), 0) if walks.pivots else _twins(scenario, evidence)
+    search = find_twins(scenario, evidence)
     fixed = tuple(parameters[i] for i in sorted(walks.pivots))
     setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
     if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
         fisher = _information(scenario, evidence, methods.by_name()[better])
-    setup = replace(setup, twins=tuple(folding(evidence.divergence, p) for p in search.points))
-    own, derived = names.quantities(evidence, search.points, fisher)
+    setup = replace(setup, twins=search.folds)
+    own, derived = names.quantities(evidence, search.ambiguous, fisher)
     twins = chart.outward(search.points)
     fields: dict[str, Any] = {
         "parameters": own,
         "derived": derived,
         "states": names.states(methods, evidence, search.points, scenario.distinct.data(256)),
         "directions": describe(evidence.spectrum, parameters, evidence.rank),
-        "equivalent": [dict(zip(parameters, map(_tidy, twin), strict=True)) for twin in twins],
+        "equivalent": [dict(zip(parameters, twin, strict=True)) for twin in search.values.tolist()],
         "twin_remedies": remedies(parameters, chart.space.truth, twins),
         "twin_starts": search.tried,
         "notes": _notes(scenario, evidence),
@@ -113,10 +112,6 @@ def _directions(count: int) -> str:
     return f"{count} parameter direction{'s' * (count != 1)}"
 
 
-def _tidy(value: float) -> float:
-    return float(f"{value:.10g}")
-
-
 def _information(
     scenario: Scenario, evidence: Evidence, method: Method | None = None
 ) -> Information:
@@ -139,27 +134,6 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
         flats = walks.tangents.T
         root = root - flats @ np.linalg.solve(flats[walks.pivots], root[walks.pivots])
     return np.delete(root * chart.slopes(chart.origin)[:, None], walks.pivots, axis=0)
-
-
-def _twins(scenario: Scenario, evidence: Evidence) -> Search:
-    used, check = evidence.divergence, evidence.check
-    cheap = scenario.refined(0.03)
-    rough = scenario.divergence(
-        *(cheap[:2] if cheap else [scenario.methods.main]), rough=True, steps=scenario.short_steps
-    )
-    search = find_twins(rough, used)
-    if not len(search.points):
-        return search
-    if (finest := scenario.refined(ERRORS[-1])) and finest.level is not used.likelihood.method:
-        check = scenario.divergence(*finest[:2], steps=scenario.short_steps)
-        search = replace(
-            search, points=match(check, search.points, np.ones(scenario.size, bool), 5).points
-        )
-    return (
-        replace(search, points=search.points[equal_under(check, search.points)])
-        if check
-        else search
-    )
 
 
 def _has_maxima(scenario: Scenario, setup: FitSetup, notes: list[str]) -> bool:

@@ -12,8 +12,9 @@ from scipy.linalg import qr
 
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
-from estimable.diagnosis.least_squares import Match, match
+from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.spectrum import Spectrum
+from estimable.numerics.levenberg import Descent
 
 STOPS = np.array([1.0, -1.0, 0.45, -0.55])
 LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)  # a ridge may end at a bound, or turn back
@@ -121,7 +122,7 @@ def _jumps(divergence: Divergence, points: Floats) -> bool:
 
 def _require_resolved(
     divergence: Divergence,
-    found: Match,
+    found: Descent,
     free: Flags,
     same: Flags,
     tolerance: Floats,

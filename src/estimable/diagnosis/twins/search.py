@@ -1,74 +1,130 @@
-"""Search for distant parameter values that give the same data as the truth."""
+"""Search for other parameter values that give the same data as the truth.
 
-from dataclasses import dataclass
+The equations alone propose most twins, cheaply. Descents on the divergence from the truth find
+those that only the dynamics make. No step knows an origin, a unit, or the time that it takes.
+"""
 
 import numpy as np
 
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence
 from estimable.diagnosis.least_squares import match
-from estimable.diagnosis.twins import guesses
-from estimable.estimation.maxima import Twin
+from estimable.diagnosis.twins.branches import exchanges, other_branches
+from estimable.diagnosis.twins.labels import relabellings
+from estimable.diagnosis.twins.one_step import OneStep
+from estimable.diagnosis.twins.orbit import MOST_TWINS, Orbit
+from estimable.diagnosis.twins.starts import FARTHEST, spread
 from estimable.model.simulate import drawn_noise
 from estimable.model.structure import Structure
-from estimable.points.design import design
+from estimable.symbolic.derivative import is_affine
 from estimable.symbolic.expression import ZERO, substitute, symbol
 
-MOST_TWINS = 8  # a phase has infinitely many; the nearest are reported
-SHARP = 2e-3  # noise is small where this share of a parameter's range already moves the rows
-BUDGET = 4e9  # operations
+# Operations for one iteration of all lanes, on the equations alone and on the likelihood.
+EQUATION_BUDGET, LIKELIHOOD_BUDGET = 2e7, 2e7
+MOST_LANES = 48
+ITERATIONS = 24
+ROUNDS = 3  # of composing twins; each can double the number of swaps in a row
+STIFF = 3.0  # in a log: an ODE with a rate further from the truth is slow to solve
+MOST_RIVALS = 16
 
 
-@dataclass(frozen=True)
-class Search:
-    points: Floats  # (twins, p), in stretched coordinates, the nearest first
-    tried: int
+def search(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Floats, Floats, int]:
+    """The points that match the truth as closely as this divergence can tell, its other minima,
+    and the number of starts."""
+    proposed, tried = _from_equations(model, orbit)
+    proposed = proposed[rough.allows(proposed)]
+    proposed = proposed[orbit.distinct(proposed, proposed[:0])]
+    starts, lanes = proposed[:0], _lanes(rough)
+    if not _equations_decide(model):
+        farthest = STIFF if model.structure.continuous else FARTHEST
+        starts = spread(rough.chart, orbit, lanes, farthest)
+    twins, rivals = _descend(rough, model, orbit, proposed, starts, proposed[:0])
+    fresh = generators = orbit.nearest(twins)[: MOST_TWINS // 3]
+    for _ in range(ROUNDS):
+        if not len(fresh) or len(twins) >= MOST_TWINS:
+            break
+        both = orbit.composed(rough, fresh, generators)
+        both = both[:, ~(orbit.is_known(both[0], twins) | orbit.is_known(both[1], twins))]
+        images = both.reshape(-1, both.shape[-1])
+        images = images[rough.allows(images)]
+        images = images[orbit.distinct(images, twins)]
+        fresh = _descend(rough, model, orbit, images, images[:0], twins)[0]
+        twins, tried = np.vstack([twins, fresh]), tried + len(images)
+    return twins, rivals, tried + len(starts)
 
 
-def find_twins(rough: Divergence, fine: Divergence) -> Search:
-    """Search on the cheap divergence, and believe only what the fine one confirms."""
+def _from_equations(model: OneStep, orbit: Orbit) -> tuple[Floats, int]:
+    """Candidates, and how many starts it took to find them."""
+    lanes = int(np.clip(EQUATION_BUDGET / model.cost, 4, 4 * MOST_LANES))
+    branched = model.solve(other_branches(model)[:lanes])
+    exchanged = model.solve(exchanges(model)[:lanes])
+    relabelled = model.solve(relabellings(model)[:lanes])
+    moved = np.vstack([branched.points[branched.converged], exchanged.points])
+    moved = moved[orbit.distinct(moved, moved[:0])]
+    candidates = [relabelled.points[relabelled.converged]]
+    tried = len(moved) + len(relabelled.points)
+    if not is_affine(model.outputs, model.parameters):
+        count = min(lanes, 16 + 8 * len(model.parameters))
+        starts = np.vstack([moved, spread(model.chart, orbit, count)])
+        found = model.solve([model.unchanged], starts, lambda u: orbit.is_known(u, u[:0]))
+        candidates.append(found.points[found.converged])
+        tried += len(starts) - len(moved)
+    candidates.append(branched.points[branched.converged])
+    if not _equations_decide(model):
+        candidates += [moved, relabelled.points[~relabelled.converged]]
+    return np.vstack(candidates), tried
+
+
+def _equations_decide(model: OneStep) -> bool:
+    """Whether equal data need equal right sides: nothing random or unknown is hidden, and each
+    observation has one noise of its own."""
+    structure, noises = model.structure, set(drawn_noise(model.structure))
+    seen = [side for (name, _), side in model.sides.items() if name in structure.observed]
+    known = {*structure.observed, *structure.inputs}
+    leaves = {leaf for side in seen for leaf in side.symbols if leaf in model.paths} - model.shared
+    used = [side.symbols & noises for side in seen]
+    return (
+        all(leaf.value[0] in known for leaf in leaves - noises)
+        and max(map(len, used), default=0) <= 1
+        and sum(map(len, used)) == len(leaves & noises)
+        and model.used_by(seen).all()
+    )
+
+
+def _resolution(rough: Divergence) -> float:
+    """The gap below which a point may be a twin."""
+    return 1e-5 + 30 * rough.noise + 10 * rough.solver_error
+
+
+def _lanes(rough: Divergence) -> int:
     data, size = rough.data, len(rough.origin)
-    cost = (rough.likelihood.method.cost + 20) * data.steps * data.count * data.structure.series
-    starts = int(np.clip(BUDGET / (cost * (size + 3) * 20), 16, 120))
-    screened = int(np.clip(BUDGET / (4 * cost), 100, 4000))
-    points, tried = _from(rough, rough.origin, starts, screened)
-    twins = _confirmed(rough, fine, points, np.empty((0, size)))
-    for twin in twins[:2]:  # the twin of a twin is one too
-        points, more = _from(rough, twin, starts // 4, screened // 4)
-        twins, tried = _confirmed(rough, fine, points, twins), tried + more
-    return Search(twins, tried)
+    each = data.steps * data.count * data.structure.series * (size + 1)
+    return int(np.clip(LIKELIHOOD_BUDGET / (each * rough.likelihood.method.cost), 6, MOST_LANES))
 
 
-def _from(rough: Divergence, centre: Floats, starts: int, screened: int) -> tuple[Floats, int]:
-    chart, space = rough.chart, rough.chart.space
-    values = chart.outward(centre)
-    families = [
-        chart.inward(guesses.single_moves(space, values)),
-        chart.inward(guesses.compound_moves(space, values, screened)),
-        _scans(rough, centre, screened),
-        centre + 6 * rough.scale * design(len(centre), starts, "sobol"),
-    ]
-    chosen = [_best_flips(rough, values)]
-    for family, share in zip(families, (0.45, 0.2, 0.1, 0.25), strict=True):
-        family = family[rough.allows(family)]
-        gaps = _tamed_gaps(rough, family)
-        chosen.append(
-            family[np.argsort(gaps)[: min(int(share * starts) + 1, np.isfinite(gaps).sum())]]
-        )
-    # With little noise, any misfit is best explained by more noise, and the search stalls there.
-    # So there the noise scales are held at first.
-    quiet = np.any(rough.reach < SHARP * rough.scale)
-    movers = _in_calm_path(space.structure) | ~quiet
-    # A flip or swap is first held while the others follow; left free, it tends to undo itself.
-    followers = np.abs(chosen[1] - centre) < 1e-9 * rough.scale
-    chosen[1] = match(rough, chosen[1], followers & movers, 10, 0.05).points
-    points, everything = np.vstack(chosen), np.ones(len(centre), dtype=bool)
-    if 0 < movers.sum() < len(movers):
-        points = match(rough, points, movers, 20, least_gain=0.05, avoid_truth=True).points
-    found = match(rough, points, everything, 30, least_gain=0.03, avoid_truth=True)
-    # Loose, since the cheap likelihood has an error of its own.
-    close = found.points[found.gaps < 0.02 * np.sqrt(len(rough.base))]
-    return close[np.argsort(rough.gaps(close))], sum(map(len, families))
+def _descend(
+    rough: Divergence, model: OneStep, orbit: Orbit, proposed: Floats, starts: Floats, known: Floats
+) -> tuple[Floats, Floats]:
+    """New twins and other minima, from the most promising of the proposed points and from all
+    the starts."""
+    gaps = rough.gaps(proposed)
+    exact = gaps < _resolution(rough)
+    known, order = np.vstack([known, proposed[exact]]), np.argsort(gaps, kind="stable")
+    promising = proposed[order[~exact[order] & np.isfinite(gaps[order])]][: _lanes(rough)]
+    starts = np.vstack([promising, starts[: max(len(starts) - len(promising), len(starts) // 2)]])
+    # What a start has moved is held while the others follow; left free, it tends to undo itself.
+    # Any misfit is most quickly explained by more noise, so the noise scales are freed last.
+    follow = np.abs(starts - rough.origin) < 1e-6 * model.lengths
+    calm = _in_calm_path(model.structure)
+    stages = np.array([follow & calm, ~follow | calm, follow | True])
+    found = match(
+        rough, starts, stages, ITERATIONS, model.lengths, lambda u: orbit.is_known(u, known)
+    )
+    order = np.argsort(found.gaps)
+    order = order[rough.allows(found.points[order]) & np.isfinite(found.gaps[order])]
+    order = order[orbit.distinct(found.points[order], known, 0.01)]
+    ends, matched = found.points[order], found.gaps[order] < _resolution(rough)
+    return np.vstack([proposed[exact], ends[matched]]), ends[~matched][:MOST_RIVALS]
 
 
 def _in_calm_path(structure: Structure) -> Flags:
@@ -77,68 +133,3 @@ def _in_calm_path(structure: Structure) -> Flags:
     values = [*(equation.value for equation in structure.equations), *structure.initial.values()]
     calm = substitute(values, dict.fromkeys(noises, ZERO))
     return np.array([any(symbol(name) in v.symbols for v in calm) for name in structure.parameters])
-
-
-def _tamed_gaps(rough: Divergence, points: Floats) -> Floats:
-    parts = np.array_split(points, 1 + len(points) * len(rough.base) // 2**20)
-    gaps = np.concatenate([np.linalg.norm(np.arcsinh(rough.changes(p)), axis=1) for p in parts])
-    return np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)
-
-
-def _scans(rough: Divergence, centre: Floats, budget: int) -> Floats:
-    """The dips, away from the centre, along each parameter alone."""
-    size = len(centre)
-    offsets = np.linspace(-16, 16, 2 * int(np.clip(budget // (4 * size), 6, 100)) + 1)
-    lines = centre + np.diag(rough.scale)[:, None] * offsets[:, None]
-    gaps = _tamed_gaps(rough, lines.reshape(-1, size)).reshape(size, -1)
-    dips = (gaps[:, 1:-1] < gaps[:, :-2]) & (gaps[:, 1:-1] < gaps[:, 2:])
-    return lines[:, 1:-1][dips & (np.abs(offsets[1:-1]) > 1e-9)]
-
-
-def _best_flips(rough: Divergence, values: Floats) -> Floats:
-    """Flip every sign, then undo flips one by one while that helps. This finds a large set of
-    loadings that flip together, among too many subsets to try."""
-    chart, space = rough.chart, rough.chart.space
-    values = np.where((-values > space.lower) & (-values < space.upper), -values, values)
-    for _ in values:
-        options = np.vstack([values, guesses.sign_flips(space, values)])
-        best = _tamed_gaps(rough, chart.inward(options)).argmin()
-        if best == 0:
-            break
-        values = options[best]
-    return chart.inward(values[None])
-
-
-def _confirmed(rough: Divergence, fine: Divergence, points: Floats, known: Floats) -> Floats:
-    def distance(a: Floats, b: Floats) -> Floats:
-        return np.abs((a - b) / fine.scale).max(axis=-1)
-
-    def distinct(points: Floats) -> Floats:
-        kept = np.vstack([fine.origin, known])
-        for point in points:
-            if distance(kept, point).min() > 0.01:
-                kept = np.vstack([kept, point])
-        return kept[1 + len(known) :]
-
-    points = distinct(points[rough.allows(points)])
-    # Nearly all false candidates fail this cheap test.
-    points = points[rough.gaps(points) < np.maximum(10 * rough.tolerances(points), 1e-3)]
-    points = points[np.argsort(distance(points, fine.origin))[: 2 * MOST_TWINS]]
-    found = match(fine, points, np.ones(len(fine.origin), dtype=bool), 12, least_gain=0.2)
-    tolerance = fine.tolerances(found.points)
-    # Beside a singular point the rows agree to rounding too, but there is no hill in between.
-    between = fine.gaps(fine.origin + 0.43 * (found.points - fine.origin))
-    real = (found.gaps <= tolerance) & (between > 10 * tolerance) & fine.allows(found.points)
-    twins = np.vstack([known, distinct(found.points[real])])
-    return twins[np.argsort(distance(twins, fine.origin), kind="stable")[:MOST_TWINS]]
-
-
-def folding(divergence: Divergence, point: Floats) -> Twin:
-    """The linear map from a step off the twin to the step off the truth with the same rows."""
-    here, there = (
-        np.nan_to_num(slopes) * divergence.reach
-        for slopes in (divergence.slopes, divergence.jacobian(point[None])[1][0])
-    )
-    return Twin(
-        point, divergence.reach[:, None] * np.linalg.lstsq(here, there)[0] / divergence.reach
-    )
