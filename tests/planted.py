@@ -150,7 +150,9 @@ def exponentials(u):
     terms = [(u(2, 9), u(0.8, 1.3) * rate) for rate in (1, 0.25, 0.04)[: int(u(2, 4))]]
 
     def values(order):
-        return {f"{n}{i}": v for i, term in enumerate(order) for n, v in zip("ak", term, strict=True)}
+        return {
+            f"{n}{i}": v for i, term in enumerate(order) for n, v in zip("ak", term, strict=True)
+        }
 
     mean = " + ".join(f"{{a{i}}} * exp(-{{k{i}}} * {{time}})" for i in range(len(terms)))
     truth, *twins = map(values, permutations(terms))
@@ -188,7 +190,9 @@ def phase(u):
 def alias(u):
     k, p = u(0.3, 2.8), u(0.2, 2.9)
     parameters = {"k": (k, 0, 2 * pi), "p": (p, -pi, pi)}
-    return noisy("2 * sin({k} * {time} + {p})", u, parameters, twins=[{"k": 2 * pi - k, "p": pi - p}])
+    return noisy(
+        "2 * sin({k} * {time} + {p})", u, parameters, twins=[{"k": 2 * pi - k, "p": pi - p}]
+    )
 
 
 @part
@@ -235,7 +239,12 @@ def scale_ridge(u):
 @part
 def twin_beside_ridge(u):
     k, m = u(0.6, 1.5), u(0.05, 0.3)
-    parameters = {"a": positive(u(2, 5)), "b": positive(u(1, 3)), "k": positive(k), "m": positive(m)}
+    parameters = {
+        "a": positive(u(2, 5)),
+        "b": positive(u(1, 3)),
+        "k": positive(k),
+        "m": positive(m),
+    }
     mean = "{a} * {b} * (exp(-{m} * {time}) - exp(-{k} * {time})) / ({k} - {m})"
     return noisy(mean, u, parameters, twins=[{"k": m, "m": k}], lost="a b")
 
@@ -286,7 +295,9 @@ class Planted:
 
     @property
     def verdict(self):
-        return "not observable" if self.lost else "locally observable" if self.twins else "observable"
+        return (
+            "not observable" if self.lost else "locally observable" if self.twins else "observable"
+        )
 
     def plain(self, name, value):
         origin, unit = self.units[name]
@@ -337,7 +348,9 @@ def planted(seed, kinds=None):
             unit = 10 ** u(-6, 6) * float(np.sign(u(-1, 3))) if u(0, 1) < 0.7 else 1.0
             origin = unit * 10 ** u(0, 4) * float(np.sign(u(-1, 1))) if u(0, 1) < 0.5 else 0.0
             words[name] = f"(({names[name]} - {origin}) / {unit})"
-            ends = zip(("lower", "upper"), sorted(origin + unit * b for b in (lower, upper)), strict=True)
+            ends = zip(
+                ("lower", "upper"), sorted(origin + unit * b for b in (lower, upper)), strict=True
+            )
             bounds = {key: end for key, end in ends if np.isfinite(end)}
             parameters[names[name]] = {"value": origin + unit * value, **bounds}
             answer.units[names[name]] = origin, unit
@@ -354,7 +367,9 @@ def planted(seed, kinds=None):
     answer.twins = [{n: v for t in ts for n, v in t.items()} for ts in product(*orbits)][1:]
     answer.endless |= len(answer.twins) > 23
     if u(0, 1) < 0.3:
-        lines.append("unrelated[t] ~ Poisson(3)" if u(0, 1) < 0.5 else "unrelated[t] ~ Normal(0, 1)")
+        lines.append(
+            "unrelated[t] ~ Poisson(3)" if u(0, 1) < 0.5 else "unrelated[t] ~ Normal(0, 1)"
+        )
         observed.append("unrelated")
     text = "\n".join(random.permutation([line.strip() for line in lines]))
     answer.model = estimable.Model(
@@ -364,6 +379,8 @@ def planted(seed, kinds=None):
         parameters={str(name): parameters[name] for name in random.permutation(list(parameters))},
         initial=initial,
         constants={"dt": step} if "/dt" in text else {},
-        inputs={"clock": [start + step * t for t in range(1, STEPS + 1)]} if "clock" in text else {},
+        inputs={"clock": [start + step * t for t in range(1, STEPS + 1)]}
+        if "clock" in text
+        else {},
     )
     return answer

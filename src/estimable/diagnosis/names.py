@@ -26,7 +26,9 @@ class Named:
         self.truth = np.concatenate([space.truth, space.evaluate(self._derived, space.truth)])
         self.gradients = np.vstack([np.eye(len(space.truth)), space.gradients(self._derived)])
         self.gradients *= chart.slopes(chart.origin)
-        self.lost = self.changes(walks.points, 1e-3 * evidence.divergence.scale, 10 * walks.accuracy)
+        self.lost = self.changes(
+            walks.points, 1e-3 * evidence.divergence.scale, 10 * walks.accuracy
+        )
         self.lost[: len(space.truth)] = walks.moving
 
     def values(self, points: Floats) -> Floats:

@@ -15,8 +15,8 @@ from estimable.diagnosis.information import Information, information
 from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
-from estimable.diagnosis.twins.remedies import remedies
 from estimable.diagnosis.twins.confirm import find_twins
+from estimable.diagnosis.twins.remedies import remedies
 from estimable.estimation.maxima import find_maxima
 from estimable.estimation.space import Space
 from estimable.likelihood.method import Likelihood, Method

@@ -20,6 +20,9 @@ class Quantity(Record):
     weak: bool = False  # observable, but poorly determined at this T
     crlb_sd: Figure = None
     crlb_sd_error: Figure = None
+    # If only a part of a parameter's axis gives the same data: its ends, with None for no limit.
+    range: tuple[Figure, Figure] | None = None
+    compared_with: list[str] = []  # the inputs, variables or "t" whose values set those ends
 
 
 class State(Record):

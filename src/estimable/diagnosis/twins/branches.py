@@ -24,7 +24,8 @@ def other_branches(model: OneStep) -> list[Goal]:
         draw.distribution.log_density(symbol(equation.name, 0), *(model.sides[r] for r in roles))
         for equation in model.structure.equations
         if (draw := equation.draw) and draw.distribution.log_density
-        if model.sides.keys() >= {*(roles := [(equation.name, i) for i in range(len(draw.arguments))])}
+        if model.sides.keys()
+        >= {*(roles := [(equation.name, i) for i in range(len(draw.arguments))])}
     ]
     even = [node.args[0] for node in walk(model.outputs) if _is_even(node)]
     angles = [node.args[0] for node in walk([*model.outputs, *densities]) if node.op in ANGLES]

@@ -31,7 +31,7 @@ def _candidates(model: OneStep) -> Iterator[Relabelling]:
         uses[name] |= {leaf.value[0] for leaf in side.symbols if leaf in model.paths}
     hidden = [name for name in uses if name not in structure.observed]
     draws = [e.draw for e in structure.equations if e.draw and e.draw.distribution.discrete]
-    draws += [draw for draw in getattr(structure, "start_draws", {}).values() if draw.distribution.discrete]
+    draws += [draw for draw in structure.start_draws.values() if draw.distribution.discrete]
     counts = {draw.noise for draw in draws}
     classes = [name for name in hidden if _noises_of(model, name) & counts]
     states = {name: sorted(uses[name] & noises) for name in hidden if name not in classes}

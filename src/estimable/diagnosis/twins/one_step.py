@@ -13,13 +13,14 @@ import numpy as np
 from estimable.arrays import Flags, Floats, Indices
 from estimable.estimation.space import Stretched
 from estimable.likelihood.data import Data, measured
-from estimable.model.odes import TIME
-from estimable.model.simulate import bind, drawn_noise
-from estimable.model.structure import STEP, Structure
+from estimable.model.simulate import bind, drawn_noise, true_values
+from estimable.model.structure import Structure
+from estimable.model.system import DURATION, STEP, TIME
 from estimable.numerics.levenberg import Descent, descend
 from estimable.symbolic.derivative import derivative, is_affine
 from estimable.symbolic.evaluate import Program
-from estimable.symbolic.expression import ZERO, Expr, number, substitute, symbol, total, walk
+from estimable.symbolic.expression import ONE, ZERO, Expr, number, substitute, symbol, total, walk
+from estimable.symbolic.operations import OPERATIONS
 from estimable.symbolic.tangents import Dual, as_dual
 
 POOL = 400  # steps of the design data, among which the most telling are chosen
@@ -195,15 +196,18 @@ class OneStep:
 def right_sides(structure: Structure) -> dict[Role, Expr]:
     """All that a step computes from the variables that are drawn, observed or carried over."""
     kept = {*structure.observed, *(lag.value[0] for lag in structure.initial)}
-    sides: dict[Role, Expr] = {(x.value[0], ("start", x.value[1])): v for x, v in structure.initial.items()}
+    sides: dict[Role, Expr] = {}
+    for lag, start in structure.initial.items():
+        parts = structure.start_draws[lag].arguments if lag in structure.start_draws else [start]
+        sides |= {(lag.value[0], ("start", lag.value[1], i)): x for i, x in enumerate(parts)}
     inlined: dict[Expr, Expr] = {}
     noises = drawn_noise(structure)
     for equation in structure.equations:
         name, (value,) = equation.name, substitute([equation.value], inlined)
         if equation.draw:
             sides |= {(name, i): each for i, each in enumerate(equation.draw.arguments)}
-        elif rate := getattr(equation, "rate", None):
-            sides[name, "rate"] = rate
+        elif equation.rate:
+            sides[name, "rate"] = equation.rate
         elif name not in kept:
             inlined[symbol(name, 0)] = value
         else:
@@ -216,12 +220,23 @@ def right_sides(structure: Structure) -> dict[Role, Expr]:
     return {
         role: side
         for role, side in zip(sides, substitute(sides.values(), inlined), strict=True)
-        if all(node.op != "block" for node in walk([side]))
+        if all(map(_is_plain, walk([side])))
     }
 
 
 def step_length(structure: Structure) -> Expr:
-    return symbol("dt", 0) if "dt" in structure.inputs else number(structure.constants.get("dt", 1))
+    """Of a step in continuous time; the usual one, if the experiments have their own times."""
+    if line := structure.timeline:
+        gaps = np.diff(np.unique(np.append(0, line.table("end"))))
+        return number(np.median(gaps) if len(gaps) else 1)
+    return ONE if structure.system.dt is DURATION else structure.system.dt
+
+
+def _is_plain(node: Expr) -> bool:
+    """Not a solver's result, nor the quantile of a draw."""
+    if node.op in OPERATIONS:
+        return node.op == "where" or OPERATIONS[node.op].partials is not None
+    return not node.args
 
 
 def _pooled(data: Data) -> dict[Expr, Floats]:
@@ -233,9 +248,14 @@ def _pooled(data: Data) -> dict[Expr, Floats]:
         seen |= data.paths.get(measured(name), np.ones(1)) > 0
     steps, lanes = np.nonzero(seen | ~seen.any())
     order = np.argsort((lanes - steps) % shape[1] + random.random(len(steps)))[:POOL]
-    paths = {leaf: np.broadcast_to(path, shape)[steps[order], lanes[order]] for leaf, path in data.paths.items()}
-    length = Program([step_length(structure)])(paths)[0]
-    return paths | {TIME: (paths[STEP] - random.random(len(order))) * length}
+    paths = {
+        leaf: np.broadcast_to(path, shape)[steps[order], lanes[order]]
+        for leaf, path in data.paths.items()
+    }
+    # A rate is asked for at any moment, and so has no alias.
+    moments = random.random(len(order)) * data.steps
+    truth = bind(structure, true_values(structure))
+    return paths | {TIME: moments * np.mean(Program([step_length(structure)])(paths | truth)[0])}
 
 
 def _weights(slopes: Floats) -> Floats:

@@ -46,7 +46,9 @@ class Orbit:
         """The nearest first. Of too many, one is kept for each quantity that any of them moves."""
         offsets = np.abs(self.places(twins) - self.places(self.origin[None]))
         order = np.argsort(np.round(np.linalg.norm(offsets, axis=1), 6), kind="stable")
-        needed = np.isin(np.arange(len(order)), np.argmax(offsets[order] > SAME, axis=0) if len(order) else [])
+        needed = np.isin(
+            np.arange(len(order)), np.argmax(offsets[order] > SAME, axis=0) if len(order) else []
+        )
         return twins[order][np.sort(np.argsort(~needed, kind="stable")[:MOST_TWINS])]
 
     def composed(self, divergence: Divergence, twins: Floats, generators: Floats) -> Floats:

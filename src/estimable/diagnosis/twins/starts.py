@@ -14,7 +14,9 @@ def spread(chart: Stretched, orbit: Orbit, count: int, farthest: float = FARTHES
     """The likeliest first, with the two kinds in turn, so that any first few are a fair choice."""
     lengths = orbit.lengths
     bounded, random = chart.space.bounded, np.random.default_rng(0)
-    axes = np.vstack([sign * rung * np.diag(lengths)[orbit.free] for rung in RUNGS for sign in (1, -1)])
+    axes = np.vstack(
+        [sign * rung * np.diag(lengths)[orbit.free] for rung in RUNGS for sign in (1, -1)]
+    )
     shape = (4 * count, len(lengths))
     widths = 2.0 ** random.integers(1, 5, (shape[0], 1))
     scattered = random.standard_normal(shape) * np.minimum(
