@@ -1,21 +1,19 @@
 """Move points until their likelihood equals the truth's on every data set."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.divergence import Divergence
-from estimable.numerics.levenberg import Descent, descend
+from estimable.numerics.levenberg import Descent, IsKnown, descend
 
 
 def match(
     divergence: Divergence,
     starts: Floats,
     free: Flags,
-    iterations: int = 60,
+    iterations: int = 40,
     lengths: Floats | None = None,
-    is_known: Callable[[Floats], Flags] | None = None,
+    is_known: IsKnown | None = None,
 ) -> Descent:
     """Only the `free` coordinates move: the same for all starts, or shaped (stages, starts, p)."""
 

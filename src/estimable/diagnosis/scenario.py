@@ -18,7 +18,7 @@ from estimable.numerics.refine import Refined, refine
 from estimable.points.design import design
 from estimable.symbolic.expression import symbol
 
-TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
+TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-3
 COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 

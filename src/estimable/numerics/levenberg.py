@@ -12,6 +12,7 @@ from estimable.arrays import Flags, Floats, Indices
 
 # Of points and their lanes: the residuals (n, rows), and their Jacobians (n, rows, p).
 type Linearised = Callable[[Floats, Indices], tuple[Floats, Floats]]
+type IsKnown = Callable[[Floats, Indices], Flags]
 
 DAMPINGS = np.logspace(-13, 3, 49)  # relative to the largest singular value
 FIRST_RADIUS = 4.0  # in lengths
@@ -21,6 +22,7 @@ WIDEST = 2.5  # the longest step in a log or logit: far out, its slopes vanish f
 MEMORY = 4
 PATIENCE = 4  # iterations without progress after which a lane has converged
 PROGRESS = 0.97  # the share of the least gap so far below which a gap counts as progress
+QUICK = 0.05  # a gap that has fallen to this share within the memory is on its way to zero
 WORTHWHILE = 0.3  # an early stage ends when it promises to remove less of the squared gap
 
 
@@ -38,12 +40,13 @@ def descend(
     iterations: int,
     floor: float,
     logarithmic: Flags,
-    is_known: Callable[[Floats], Flags] | None = None,
+    is_known: IsKnown | None = None,
 ) -> Descent:
     """Steps are measured in `lengths`, and cut short in the coordinates that are `logarithmic`.
 
     `stages`, shaped (stages, n or 1, p), says which coordinates move. Each lane goes through them
-    at its own pace. It stops at a gap of `floor`, or at a point that `is_known`.
+    at its own pace. It stops at a gap of `floor`, or at a point that `is_known`. After so many
+    `iterations`, it goes on only for as long as it closes in quickly.
     """
     count, size = starts.shape
     if not count:
@@ -56,7 +59,7 @@ def descend(
     widest = np.where(logarithmic, WIDEST / lengths, np.inf)
     stage, idle = np.zeros((2, count), int)
     active = active[np.isfinite(gaps) & ~best.converged]
-    for iteration in range(iterations):
+    for iteration in range(2 * iterations):
         planning = active
         while len(planning):
             free = stages[stage[planning], planning]
@@ -80,12 +83,13 @@ def descend(
         points[moved], triangles[moved], gaps[moved] = trials[taken], triangle[taken], gap[taken]
         recent[iteration % MEMORY] = gaps
         idle[active] = np.where(gap < PROGRESS * best.gaps[active], 0, idle[active] + 1)
+        quick = gap < QUICK * recent[:, active].max(axis=0)
         closer = gaps < best.gaps
         best.points[closer], best.gaps[closer] = points[closer], gaps[closer]
         best.converged[active] = (gaps[active] <= floor) | (idle[active] >= PATIENCE)
-        active = active[~best.converged[active]]
+        active = active[~best.converged[active] & (quick | (iteration + 1 < iterations))]
         if is_known:
-            active = active[~is_known(points[active])]
+            active = active[~is_known(points[active], active)]
     return best
 
 

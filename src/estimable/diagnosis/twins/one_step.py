@@ -4,7 +4,7 @@ Values that leave them all as they are give the same data. Nothing is solved or 
 this is far cheaper than a likelihood, and its residuals are those of plain least squares.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from estimable.likelihood.data import Data, measured
 from estimable.model.simulate import bind, drawn_noise, true_values
 from estimable.model.structure import Structure
 from estimable.model.system import DURATION, STEP, TIME
-from estimable.numerics.levenberg import Descent, descend
+from estimable.numerics.levenberg import Descent, IsKnown, descend
 from estimable.symbolic.derivative import derivative, is_affine
 from estimable.symbolic.evaluate import Program
 from estimable.symbolic.expression import ONE, ZERO, Expr, number, substitute, symbol, total, walk
@@ -26,7 +26,7 @@ from estimable.symbolic.tangents import Dual, as_dual
 POOL = 400  # steps of the design data, among which the most telling are chosen
 BENT = 0.5  # a slope that has changed by this share has bent
 OCTAVES = (-14, 50)  # a parameter's length is sought between these powers of two times its reach
-ITERATIONS = 30
+ITERATIONS = 25
 
 type Role = tuple[str, object]  # a variable, and which of its right sides: a rate, an argument, ...
 
@@ -117,7 +117,7 @@ class OneStep:
         self,
         goals: Sequence[Goal],
         starts: Floats | None = None,
-        is_known: Callable[[Floats], Flags] | None = None,
+        is_known: IsKnown | None = None,
     ) -> Descent:
         """Parameters that meet each goal, or one goal from each of the starts, in which case
         what a start has moved is held at first. Here `converged` says that the goal was met."""
@@ -157,9 +157,7 @@ class OneStep:
             ITERATIONS,
             floor,
             self.chart.space.bounded[free],
-            (lambda points: is_known(completed(points, np.zeros(len(points), int))))
-            if is_known and free.all()
-            else None,
+            is_known and (lambda points, lanes: is_known(completed(points, lanes), lanes)),
         )
         return Descent(completed(found.points), found.gaps, found.gaps < 1e3 * floor)
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence
+from estimable.numerics.levenberg import IsKnown
 
 MOST_TWINS = 24  # a phase has infinitely many, and four like terms have 23
 SAME = 1e-4  # in lengths: points this close are one
 CLOSE = 0.2  # twins this close count as two only if a hill lies between them
+RETURNED = 0.01  # of a length, or of the way from a start that is nearer
 HILL = 10.0  # times the numerical error
 
 
@@ -29,12 +31,18 @@ class Orbit:
         differences = np.abs(self.places(points)[:, None] - self.places(others))
         return np.nan_to_num(differences, nan=0).max(axis=2, initial=0)
 
-    def is_known(self, points: Floats, twins: Floats) -> Flags:
-        return self.distances(points, np.vstack([self.origin, twins])).min(axis=1) < 10 * SAME
+    def nearness(self, points: Floats, twins: Floats) -> Floats:
+        """The distance to the truth, or to the nearest of these twins."""
+        return self.distances(points, np.vstack([self.origin, twins])).min(axis=1)
+
+    def returning(self, starts: Floats, twins: Floats) -> IsKnown:
+        """Tells the descents that have come most of the way to the truth or to a known twin."""
+        within = RETURNED * np.minimum(self.nearness(starts, twins), 1)
+        return lambda points, lanes: self.nearness(points, twins) < within[lanes]
 
     def distinct(self, points: Floats, known: Floats, within: float = SAME) -> Flags:
         """The first of each cluster, unless it is the truth or known."""
-        fresh = self.distances(points, np.vstack([self.origin, known])).min(axis=1) > within
+        fresh = self.nearness(points, known) > within
         fresh &= np.isfinite(points).all(axis=1)
         places = self.places(points)
         for i in np.flatnonzero(fresh):
@@ -63,7 +71,7 @@ class Orbit:
         return np.array([stretched, written]).reshape(2, -1, size)
 
     def folds(self, divergence: Divergence, twins: Floats) -> Floats:
-        """The linear maps from a step off each twin to the step off the truth with the same data."""
+        """Linear maps from a step off each twin to the step off the truth with the same data."""
         slopes = divergence.jacobian(twins)[1] * self.free
         return _regressed(divergence.slopes * self.free, slopes, self.lengths)
 

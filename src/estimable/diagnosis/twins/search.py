@@ -12,7 +12,7 @@ from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.twins.branches import exchanges, other_branches
 from estimable.diagnosis.twins.labels import relabellings
 from estimable.diagnosis.twins.one_step import OneStep
-from estimable.diagnosis.twins.orbit import MOST_TWINS, Orbit
+from estimable.diagnosis.twins.orbit import MOST_TWINS, RETURNED, Orbit
 from estimable.diagnosis.twins.starts import FARTHEST, spread
 from estimable.model.simulate import drawn_noise
 from estimable.model.structure import Structure
@@ -22,7 +22,8 @@ from estimable.symbolic.expression import ZERO, substitute, symbol
 # Operations for one iteration of all lanes, on the equations alone and on the likelihood.
 EQUATION_BUDGET, LIKELIHOOD_BUDGET = 2e7, 2e7
 MOST_LANES = 48
-ITERATIONS = 24
+ITERATIONS = 20
+COSTLY = 10_000  # operations in one pass over time, above which there are half as many iterations
 ROUNDS = 3  # of composing twins; each can double the number of swaps in a row
 STIFF = 3.0  # in a log: an ODE with a rate further from the truth is slow to solve
 MOST_RIVALS = 16
@@ -44,7 +45,7 @@ def search(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Floats, Flo
         if not len(fresh) or len(twins) >= MOST_TWINS:
             break
         both = orbit.composed(rough, fresh, generators)
-        both = both[:, ~(orbit.is_known(both[0], twins) | orbit.is_known(both[1], twins))]
+        both = both[:, np.minimum(*(orbit.nearness(each, twins) for each in both)) > RETURNED]
         images = both.reshape(-1, both.shape[-1])
         images = images[rough.allows(images)]
         images = images[orbit.distinct(images, twins)]
@@ -66,7 +67,7 @@ def _from_equations(model: OneStep, orbit: Orbit) -> tuple[Floats, int]:
     if not is_affine(model.outputs, model.parameters):
         count = min(lanes, 16 + 8 * len(model.parameters))
         starts = np.vstack([moved, spread(model.chart, orbit, count)])
-        found = model.solve([model.unchanged], starts, lambda u: orbit.is_known(u, u[:0]))
+        found = model.solve([model.unchanged], starts, orbit.returning(starts, starts[:0]))
         candidates.append(found.points[found.converged])
         tried += len(starts) - len(moved)
     candidates.append(branched.points[branched.converged])
@@ -93,13 +94,14 @@ def _equations_decide(model: OneStep) -> bool:
 
 def _resolution(rough: Divergence) -> float:
     """The gap below which a point may be a twin."""
-    return 1e-5 + 30 * rough.noise + 10 * rough.solver_error
+    return 1e-5 + 30 * rough.noise + 30 * rough.solver_error
 
 
 def _lanes(rough: Divergence) -> int:
     data, size = rough.data, len(rough.origin)
     each = data.steps * data.count * data.structure.series * (size + 1)
-    return int(np.clip(LIKELIHOOD_BUDGET / (each * rough.likelihood.method.cost), 6, MOST_LANES))
+    affordable = LIKELIHOOD_BUDGET / (each * rough.likelihood.method.cost)
+    return int(min(affordable, 8 + 6 * size, MOST_LANES))
 
 
 def _descend(
@@ -110,19 +112,20 @@ def _descend(
     gaps = rough.gaps(proposed)
     exact = gaps < _resolution(rough)
     known, order = np.vstack([known, proposed[exact]]), np.argsort(gaps, kind="stable")
-    promising = proposed[order[~exact[order] & np.isfinite(gaps[order])]][: _lanes(rough)]
+    promising = proposed[order[~exact[order] & np.isfinite(gaps[order])]][: max(_lanes(rough), 2)]
     starts = np.vstack([promising, starts[: max(len(starts) - len(promising), len(starts) // 2)]])
     # What a start has moved is held while the others follow; left free, it tends to undo itself.
     # Any misfit is most quickly explained by more noise, so the noise scales are freed last.
     follow = np.abs(starts - rough.origin) < 1e-6 * model.lengths
     calm = _in_calm_path(model.structure)
     stages = np.array([follow & calm, ~follow | calm, follow | True])
+    iterations = ITERATIONS // (2 if rough.likelihood.method.cost * rough.data.steps > COSTLY else 1)
     found = match(
-        rough, starts, stages, ITERATIONS, model.lengths, lambda u: orbit.is_known(u, known)
+        rough, starts, stages, iterations, model.lengths, orbit.returning(starts, known)
     )
     order = np.argsort(found.gaps)
     order = order[rough.allows(found.points[order]) & np.isfinite(found.gaps[order])]
-    order = order[orbit.distinct(found.points[order], known, 0.01)]
+    order = order[orbit.distinct(found.points[order], known, RETURNED)]
     ends, matched = found.points[order], found.gaps[order] < _resolution(rough)
     return np.vstack([proposed[exact], ends[matched]]), ends[~matched][:MOST_RIVALS]
 
