@@ -72,7 +72,7 @@ def quantities(
         Quantity(
             truth=truth[i],
             observable=not lost[i],
-            unique=bool(lost[i] or not ambiguous[i]),
+            unique=not ambiguous[i],
             weak=bool(not lost[i] and (slow[i] or sd[i] > WEAK * room[i])),
             crlb_sd=sd[i],
             crlb_sd_error=error[i],

@@ -18,7 +18,8 @@ from estimable.numerics.refine import Refined, refine
 from estimable.points.design import design
 from estimable.symbolic.expression import symbol
 
-TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-3
+TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
+ROUGH_ODE_TOLERANCE = 1e-3  # an ODE solver's real error is a hundredth of what it is allowed
 COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
@@ -89,7 +90,8 @@ class Scenario:
             rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
         count = self.count_for(method, rows, least, steps)
         data = self.data(count, steps, spread_counts=self.methods.is_static)
-        tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        loosest = ROUGH_ODE_TOLERANCE if self.methods.is_static else ROUGH_TOLERANCE
+        tolerance = loosest if rough else TOLERANCE
         likelihood = Likelihood.quickest(method, data, tolerance)
         refined = Likelihood.quickest(finer or method, data, tolerance / 100)
         return Divergence(likelihood, refined, self.methods.edges)

@@ -1,15 +1,16 @@
 """The default verdict at one horizon: flat directions, twins, then the existence of a maximum."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from estimable.arrays import Floats
+from estimable.arrays import Flags, Floats
 from estimable.diagnosis import names
+from estimable.diagnosis.dependence import names_in
 from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence, gather
+from estimable.diagnosis.existence import Existence, existence
 from estimable.diagnosis.fit_setup import FitSetup, choose_setup
 from estimable.diagnosis.information import Information, information
 from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
@@ -17,12 +18,10 @@ from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
 from estimable.diagnosis.twins.confirm import find_twins
 from estimable.diagnosis.twins.remedies import remedies
-from estimable.estimation.maxima import find_maxima
 from estimable.estimation.space import Space
-from estimable.likelihood.method import Likelihood, Method
+from estimable.likelihood.method import Method
 from estimable.model.structure import Structure
 from estimable.numerics.ode.block import comparisons
-from estimable.results import outcomes
 from estimable.results.check import Horizon, Quantity, State, Verdict
 
 
@@ -59,7 +58,12 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
     setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
     if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
         fisher = _information(scenario, evidence, methods.by_name()[better])
-    setup = replace(setup, twins=search.folds)
+    setup = replace(setup, twins=search.folds, rivals=search.rivals)
+    exists = (
+        Existence(walks.moving & False)
+        if fixed
+        else existence(scenario, evidence.divergence, setup)
+    )
     own, derived = names.quantities(evidence, search.ambiguous, fisher)
     twins = chart.outward(search.points)
     fields: dict[str, Any] = {
@@ -70,26 +74,18 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
         "equivalent": [dict(zip(parameters, twin, strict=True)) for twin in search.values.tolist()],
         "twin_remedies": remedies(parameters, chart.space.truth, twins),
         "twin_starts": search.tried,
-        "notes": _notes(scenario, evidence),
+        "notes": [*_notes(scenario, evidence), *exists.notes],
     }
     verdict: Verdict
     determined = scenario.size - len(walks.pivots)
     if walks.pivots:
         fields["ridge"], fields["combinations"] = describe_ridge(scenario, evidence)
-        if fields["ridge"].holds_nearby is False:
-            fields["notes"].append(
-                f"The errors shown take {' and '.join(fixed)} as known. At such a special point, "
-                "real errors can be much larger."
-            )
         verdict = "not observable"
         reason = f"The data determine {determined} of {_directions(scenario.size)}."
-    elif not _has_maxima(scenario, setup, fields["notes"]):
+    elif exists.lost.any():
         verdict = "not observable"
         reason = "The likelihood has no maximum for any design data set."
-        for table in ("parameters", "derived", "states"):
-            figures = {"weak": False, "crlb_sd": None, "crlb_sd_error": None}
-            lost = {"observable": False} | ({} if table == "states" else figures)
-            fields[table] = {n: each.model_copy(update=lost) for n, each in fields[table].items()}
+        fields |= _without(scenario.structure, fields, exists.lost)
     elif len(twins):
         verdict = "locally observable"
         reason = "The data determine every parameter nearby, but distant values fit equally well."
@@ -106,6 +102,25 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
         **fields,
     )
     return Diagnosis(horizon, setup, chart.outward(walks.points))
+
+
+def _without(structure: Structure, fields: dict[str, Any], lost: Flags) -> dict[str, Any]:
+    """The findings, with no estimate of these parameters or of what depends on them."""
+    gone = {name for name, is_lost in zip(structure.parameters, lost, strict=True) if is_lost}
+    needs = {name: {name} for name in structure.parameters}
+    needs |= {name: names_in([formula]) for name, formula in structure.derived.items()}
+    figures = {"weak": False, "crlb_sd": None, "crlb_sd_error": None}
+    return {
+        table: {
+            name: each.model_copy(
+                update={"observable": False} | ({} if table == "states" else figures)
+            )
+            if table == "states" or needs[name] & gone
+            else each
+            for name, each in fields[table].items()
+        }
+        for table in ("parameters", "derived", "states")
+    }
 
 
 def _directions(count: int) -> str:
@@ -136,31 +151,6 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
     return np.delete(root * chart.slopes(chart.origin)[:, None], walks.pivots, axis=0)
 
 
-def _has_maxima(scenario: Scenario, setup: FitSetup, notes: list[str]) -> bool:
-    """Whether any of a few dozen data sets has a local maximum. Adds a note if few do."""
-    structure, methods = scenario.structure, scenario.methods
-    if methods.edges or any(
-        eq.draw and eq.draw.distribution.discrete for eq in structure.equations
-    ):
-        return True
-    for count in (6, 48):
-        data = scenario.data(count)
-        method = methods.by_name()[setup.method]
-        posterior = setup.posterior(methods, data, Likelihood.quickest(method, data).compiled)
-        maxima = find_maxima(replace(posterior, with_prior=False), np.arange(count), tolerance=1e-5)
-        if maxima.found.all():
-            return True
-    found = int(maxima.found.sum())
-    if 0 < found < 0.8 * count:
-        notes.append(f"Only {found} of {count} trial data sets gave the likelihood a maximum.")
-    if found:
-        return True
-    causes = Counter(maxima.outcome)
-    if causes[outcomes.UNBOUNDED] + causes[outcomes.NO_FINITE_MAXIMUM] < 0.75 * count:
-        raise Unsure("no maximum of the likelihood was found, because the optimiser failed")
-    return False
-
-
 def _notes(scenario: Scenario, evidence: Evidence) -> list[str]:
     notes = []
     if evidence.rank < scenario.size - len(evidence.walks.pivots):
@@ -179,7 +169,7 @@ def _notes(scenario: Scenario, evidence: Evidence) -> list[str]:
     if scenario.methods.edges:
         notes.append(
             "The range of the data moves with the parameters. So there is no Cramér-Rao bound, and "
-            "the best estimate may lie at the edge of that range, where the fits do not look."
+            "the best estimate may lie at the edge of that range."
         )
     return notes
 

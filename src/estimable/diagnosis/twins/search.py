@@ -6,7 +6,8 @@ those that only the dynamics make. No step knows an origin, a unit, or the time 
 
 import numpy as np
 
-from estimable.arrays import Flags, Floats
+from estimable.arrays import Floats
+from estimable.diagnosis.dependence import in_calm_path
 from estimable.diagnosis.divergence import Divergence
 from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.twins.branches import exchanges, other_branches
@@ -15,9 +16,7 @@ from estimable.diagnosis.twins.one_step import OneStep
 from estimable.diagnosis.twins.orbit import MOST_TWINS, RETURNED, Orbit
 from estimable.diagnosis.twins.starts import FARTHEST, spread
 from estimable.model.simulate import drawn_noise
-from estimable.model.structure import Structure
 from estimable.symbolic.derivative import is_affine
-from estimable.symbolic.expression import ZERO, substitute, symbol
 
 # Operations for one iteration of all lanes, on the equations alone and on the likelihood.
 EQUATION_BUDGET, LIKELIHOOD_BUDGET = 2e7, 2e7
@@ -117,22 +116,14 @@ def _descend(
     # What a start has moved is held while the others follow; left free, it tends to undo itself.
     # Any misfit is most quickly explained by more noise, so the noise scales are freed last.
     follow = np.abs(starts - rough.origin) < 1e-6 * model.lengths
-    calm = _in_calm_path(model.structure)
+    calm = in_calm_path(model.structure)
     stages = np.array([follow & calm, ~follow | calm, follow | True])
-    iterations = ITERATIONS // (2 if rough.likelihood.method.cost * rough.data.steps > COSTLY else 1)
-    found = match(
-        rough, starts, stages, iterations, model.lengths, orbit.returning(starts, known)
+    iterations = ITERATIONS // (
+        2 if rough.likelihood.method.cost * rough.data.steps > COSTLY else 1
     )
+    found = match(rough, starts, stages, iterations, model.lengths, orbit.returning(starts, known))
     order = np.argsort(found.gaps)
     order = order[rough.allows(found.points[order]) & np.isfinite(found.gaps[order])]
     order = order[orbit.distinct(found.points[order], known, RETURNED)]
     ends, matched = found.points[order], found.gaps[order] < _resolution(rough)
     return np.vstack([proposed[exact], ends[matched]]), ends[~matched][:MOST_RIVALS]
-
-
-def _in_calm_path(structure: Structure) -> Flags:
-    """The parameters that still matter when every disturbance is zero."""
-    noises = [*drawn_noise(structure), *structure.initial_noise]
-    values = [*(equation.value for equation in structure.equations), *structure.initial.values()]
-    calm = substitute(values, dict.fromkeys(noises, ZERO))
-    return np.array([any(symbol(name) in v.symbols for v in calm) for name in structure.parameters])
