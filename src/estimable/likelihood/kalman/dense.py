@@ -4,7 +4,7 @@ Lanes with equal parameters and gaps share one covariance recursion, which stops
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,11 +33,7 @@ class Dense:
             self._scales[True] = Table([[form.joint[0] + (STEP < 2) * form.joint[1]]], form.known)
 
     def terms(self, lanes: Lanes) -> Array:
-        def run(system: Evaluated) -> Array:
-            errors, log_scales = self._filter(system)
-            terms = -0.5 * (errors * errors)
-            return system.by_step(terms if lanes.joint else terms + log_scales).sum(axis=2)
-
+        run = partial(self._terms, joint=lanes.joint)
         terms = _by_groups(self.system, lanes, run, self.system.varies)
         return terms + self._scales[lanes.joint](lanes)[..., 0, 0].T
 
@@ -59,22 +55,26 @@ class Dense:
     def _with_states(self) -> System:
         return System(self.form, [state.working for state in self.form.states])
 
-    def _filter(self, system: Evaluated) -> tuple[Array, Array]:
-        """The standardised errors, and the logs of their densities at 0."""
-        mean, errors, log_scales, last = system.start.mean, [], [], None
+    def _terms(self, system: Evaluated, joint: bool) -> Array:
+        mean, terms, last, scale = system.start.mean, [], None, 0.0
+
+        def by_step(rows: Array) -> Array:
+            return rows.reshape(*rows.shape[:2], system.blocks.length, -1, rows.shape[-1]).sum(-2)
+
         for block, update in enumerate(updates(system)):
             if update is last:
-                errors.append(_steady_errors(system, block, update, mean))
-                log_scales.append(np.broadcast_to(log_scales[-1], (*errors[-1].shape[:3], 1)))
+                errors = _steady_errors(system, block, update, mean)
+                terms.append(scale - 0.5 * by_step(errors * errors))
                 break
-            error, mean = update.apply(system.rows(block, mean))
-            logs = np.log(np.diagonal(update.whitener, 0, 1, 2))
-            if update.elimination is not None and self.form.has_fixed_pivots:
-                logs = logs - np.log(np.where(update.pivots > 0, update.pivots, 1))
-            errors.append(error[:, None])
-            log_scales.append((logs - LOG_2PI / 2 * system.measured[:, block])[:, None, :, None])
+            errors, mean = update.apply(system.rows(block, mean))
+            if not joint:
+                logs = np.log(np.diagonal(update.whitener, 0, 1, 2))
+                if update.elimination is not None and self.form.has_fixed_pivots:
+                    logs = logs - np.log(np.where(update.pivots > 0, update.pivots, 1))
+                scale = by_step((logs - LOG_2PI / 2 * system.measured[:, block])[:, None, :, None])
+            terms.append(scale - 0.5 * by_step((errors * errors)[:, None]))
             last = update
-        return joined(errors, axis=-3), joined(log_scales, axis=-3)
+        return system.by_step(joined(terms, axis=-3))[:, :, 0]
 
 
 def _by_groups(
@@ -98,17 +98,30 @@ def _by_groups(
 
 
 def _steady_errors(system: Evaluated, first: int, update: Update, mean: Array) -> Array:
-    """With a constant gain, all that is left for each block is one product and one sum."""
-    split, offset = update.used.shape[1], system.blocks.offset
-    offset = offset[:, first:] if offset.shape[1] > 1 else offset
-    surplus = np.where(update.used[:, None], offset[:, :, :split] + system.surplus[:, first:], 0)
-    errors = update.whitener[:, None] @ surplus
-    pushes = offset[:, :, split:] - update.gain[:, None] @ errors
+    """With a constant gain, the blocks that are left stand side by side as further columns."""
+    count, split = system.count - first, update.used.shape[1]
+    members = max(mean.shape[-1], system.surplus.shape[-1], system.blocks.offset.shape[-1])
+
+    def abreast(rows: Array) -> Array:
+        rows = rows[:, first:] if rows.shape[1] > 1 else rows
+        rows = np.broadcast_to(rows, (len(mean), count, rows.shape[2], members)).swapaxes(1, 2)
+        return rows.reshape(*rows.shape[:2], count * members)
+
+    offset = system.blocks.offset
+    errors = update.whiten(abreast(system.surplus + offset[:, :, :split]))
     reading, passing = update.apply(at(system.blocks.slope, first))
-    means = [np.broadcast_to(mean, pushes[:, 0].shape)]
-    for block in range(pushes.shape[1] - 1):
-        means.append(passing @ means[-1] + pushes[:, block])
-    return errors + reading[:, None] @ np.stack(means, axis=1)
+    pushes = abreast(offset[:, :, split:]) - update.gain @ errors
+    means = joined([np.broadcast_to(mean, (*mean.shape[:2], members)), pushes[..., :-members]], -1)
+    reach = members
+    while reach < count * members:  # each round doubles how far back a mean's sum reaches
+        later = means[..., reach:] + passing @ means[..., :-reach]
+        means, passing, reach = (
+            joined([means[..., :reach], later], -1),
+            passing @ passing,
+            2 * reach,
+        )
+    errors = errors + reading @ means
+    return errors.reshape(len(mean), split, count, members).swapaxes(1, 2)
 
 
 def _predicted(system: Evaluated) -> Floats:

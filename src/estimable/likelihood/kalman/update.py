@@ -40,8 +40,11 @@ class Update(NamedTuple):
         if self.elimination is not None:
             rows = self.elimination @ np.where(self.kept, rows, 0)
         split = self.used.shape[1]
-        errors = self.whitener @ _only(self.used, rows[:, :split])
+        errors = self.whiten(rows[:, :split])
         return errors, rows[:, split:] - self.gain @ errors
+
+    def whiten(self, observed: Array) -> Array:
+        return self.whitener @ _only(self.used, observed)
 
 
 def updates(system: Evaluated) -> Iterator[Update]:
