@@ -26,11 +26,9 @@ from estimable.symbolic.expression import (
     substitute,
     symbol,
     total,
-    walk,
     where,
 )
 from estimable.symbolic.invert import peel
-from estimable.symbolic.operations import OPERATIONS
 from estimable.symbolic.special import log_Phi
 
 _OWN = unknown("own disturbance", "prediction")
@@ -92,9 +90,10 @@ class Observation:
     def _can_solve(self, own: _Disturbance) -> bool:
         if own.noise not in self.value.symbols or own.noise in (bare := self._around(own)).symbols:
             return False
-        nodes = (node for node in walk([bare]) if node.op in OPERATIONS and _OWN in node.symbols)
-        smooth = all(node.op == "where" or OPERATIONS[node.op].partials for node in nodes)
-        return smooth and derivative(bare, _OWN) is not ZERO
+        try:
+            return derivative(bare, _OWN) is not ZERO
+        except NotImplementedError:  # it passes through a quantile function, or a drawn path
+            return False
 
     @property
     def mean(self) -> Expr:

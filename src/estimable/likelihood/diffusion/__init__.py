@@ -1,0 +1,1 @@
+"""The likelihood of nonlinear stochastic differential equations, by ever shorter substeps."""

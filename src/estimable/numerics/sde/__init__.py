@@ -1,0 +1,1 @@
+"""Nonlinear stochastic differential equations: paths, and transition densities."""
