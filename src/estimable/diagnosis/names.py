@@ -7,8 +7,9 @@ from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.information import Information
 from estimable.estimation.states import as_written
 from estimable.likelihood.data import Data
-from estimable.likelihood.method import Likelihood
+from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
+from estimable.model.simulate import true_values
 from estimable.numerics.averages import finite_mean
 from estimable.results.check import Quantity, State
 from estimable.symbolic.expression import symbol
@@ -41,6 +42,9 @@ class Named:
         allowed = max(accuracy, 1e-6) * moves @ np.abs(self.gradients).T
         allowed += 1e-14 * np.abs(self.truth)
         return np.any(~(np.abs(self.values(points) - self.truth) <= allowed), axis=0)
+
+
+CLASSIFYING = 10**8  # operations for the chances of misclassification: about a tenth of a second
 
 
 def quantities(
@@ -116,15 +120,33 @@ def states(methods: Methods, evidence: Evidence, twins: Floats, many: Data) -> d
     silent = np.asarray(~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2)))
     paths = many.table(state.name for state in methods.states)
     prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
+    wrong = _misclassified(method, many)
     return {
         state.name: State(
             observable=not (silent[i] or moved[i, 1 : 1 + len(ridge)].any()),
             unique=not moved[i, 1 + len(ridge) :].any(),
             error_sd=error_sd[i].tolist(),
             prior_sd=np.sqrt((prior_sd[..., i] ** 2).mean(axis=0)).tolist(),
+            **wrong.get(state.name, {}),
         )
         for i, state in enumerate(methods.states)
     }
+
+
+def _misclassified(method: Method, many: Data) -> dict[str, dict[str, list[float]]]:
+    """How often each discrete state's most probable value is wrong, with and without data."""
+    if not method.discrete:
+        return {}
+    series = many.structure.series
+    data = many.subset(max(4, CLASSIFYING // (method.cost * many.steps * series)))
+    lanes = data.lanes(np.arange(data.count))
+    found = Likelihood(method, data, False).probabilities(true_values(data.structure)[None], lanes)
+    fields = {}
+    for name, (_, chances) in found.items():
+        prior = finite_mean(chances.reshape(*chances.shape[:2], -1, series), 2)
+        given, without = (finite_mean(1 - x.max(axis=1), 1).clip(0) for x in (chances, prior))
+        fields[name] = {"misclassified": given.tolist(), "prior_misclassified": without.tolist()}
+    return fields
 
 
 def _range(values: Floats) -> Floats:

@@ -42,13 +42,23 @@ def marginal_state_modes(
     An `exact` smoother, run once at each posterior's centre, adds the skew that Laplace lacks.
     """
     data, count = smoother.data, nodes.shape[1]
-    series = data.structure.series
+    series, discrete = data.structure.series, smoother.method.discrete
     modes = np.empty((len(states), data.steps, len(which), series))
     batch = max(1, 2**18 // (count * data.steps * series * len(states)), 2048 // (count * series))
     for start in range(0, len(which), batch):
         part = slice(start, start + batch)
         theta = nodes[part].swapaxes(0, 1).reshape(-1, nodes.shape[2])
-        moments = smoother.smooth(theta, np.tile(which[part], count))
+        sets = np.tile(which[part], count)
+        found = smoother.probabilities(theta, data.lanes(sets)) if discrete else {}
+        for i, state in enumerate(states):
+            if state.name in found:
+                values, chances = found[state.name]
+                chances = chances.reshape(*chances.shape[:2], count, -1, series)
+                mixed = np.nansum(chances * weights[part].T[..., None], axis=2)
+                modes[i, :, part] = values[mixed.argmax(axis=1)]
+        if len(found) == len(states):
+            continue
+        moments = smoother.smooth(theta, sets)
         shape = (len(states), data.steps, count, -1, series)
         smoothed = Smoothed(*(moment.reshape(shape) for moment in moments))
         if exact:
@@ -57,8 +67,9 @@ def marginal_state_modes(
             ]
             smoothed = _corrected(smoothed, smoother, exact, centre, which[part])
         for i, state in enumerate(states):
-            own = Smoothed(*(moment[i] for moment in smoothed))
-            modes[i, :, part] = _mixture_mode(own, weights[part].T[..., None], state.link)
+            if state.name not in found:
+                own = Smoothed(*(moment[i] for moment in smoothed))
+                modes[i, :, part] = _mixture_mode(own, weights[part].T[..., None], state.link)
     return as_written(states, modes).transpose(2, 3, 1, 0)
 
 

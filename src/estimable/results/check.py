@@ -32,6 +32,9 @@ class State(Record):
     unique: bool = True
     error_sd: list[Figure] = []  # of the smoothed state, were the parameters known
     prior_sd: list[Figure] = []  # without any data
+    # For a discrete state: the chance that its most probable value is wrong, in the same two cases.
+    misclassified: list[Figure] = []
+    prior_misclassified: list[Figure] = []
 
 
 class Direction(Record):
@@ -80,6 +83,7 @@ class Statistics(Record):
 
 class StateStatistics(Record):
     mse: list[Figure]  # over t = 1..T
+    misclassified: list[Figure] = []  # the share of wrong values, for a discrete state
 
 
 class Estimator(Record):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from estimable.errors import ModelError
-from estimable.likelihood.data import measured
+from estimable.likelihood.data import censored, measured
 from estimable.likelihood.density import Density, derive
 from estimable.likelihood.discrete.chain import Chain, Endless, Factor, atoms
 from estimable.likelihood.step import Carry, Step, Term, reached, unknown
@@ -115,7 +115,7 @@ def _given_the_counts(step: Step) -> tuple[Density, list[Factor]]:
             raise _endless(step, carry.symbol)
     logs = iter(density.terms)
     seen = [_seen(step, term, next(logs)) for term in solvable]
-    seen += [_seen(step, t, require(equal(symbol(t.equation.name, 0), t.value))) for t in exact]
+    seen += [_seen(step, term, require(_agrees(step, term))) for term in exact]
     return density, seen + [Factor(next(logs)) for _ in others]
 
 
@@ -172,9 +172,19 @@ def _is_exact(step: Step, term: Term) -> bool:
     return not term.equation.draw and term.value.symbols.isdisjoint(noises)
 
 
+def _agrees(step: Step, term: Term) -> Expr:
+    """Whether such an observation is what the data say: their value, or beyond their limit."""
+    name = term.equation.name
+    side = censored(name) if name in step.data.censored else ZERO
+    return where(
+        side, side * (term.value - symbol(name, 0)) > 0, equal(term.value, symbol(name, 0))
+    )
+
+
 def _seen(step: Step, term: Term, log: Expr) -> Factor:
     name, draw = term.equation.name, term.equation.draw
     small = vanishing(draw.distribution, symbol(name, 0), term.arguments) if draw else ZERO
+    small = where(step.data.is_exact(name), small, 0)
     return Factor(where(measured(name), log, 0) if name in step.data.gaps else log, small)
 
 

@@ -21,7 +21,7 @@ from estimable.report.reading import (
     quantities,
     statistic,
 )
-from estimable.results.check import Horizon
+from estimable.results.check import Horizon, StateStatistics
 from estimable.results.outcomes import ON_BOUND
 
 _MOST_TICKS = 6
@@ -158,16 +158,24 @@ def _state_curves(horizon: Horizon, name: str) -> list[tuple[np.ndarray, style.L
     curves = [
         (style.floats(values), {"color": colour, "linestyle": dashes, "label": meaning})
         for values, colour, dashes, meaning in (
-            (state.prior_sd, style.GREY, ":", "without data"),
-            (state.error_sd, style.INK, "--", "parameters known"),
+            (state.prior_misclassified or state.prior_sd, style.GREY, ":", "without data"),
+            (state.misclassified or state.error_sd, style.INK, "--", "parameters known"),
         )
     ]
     curves += [
-        (np.sqrt(style.floats(fits.states[name].mse)), style.estimator_style(estimator))
+        (_state_errors(fits.states[name]), style.estimator_style(estimator))
         for estimator, fits in fitted(horizon).items()
         if name in fits.states and state.observable
     ]
     return [(values, look) for values, look in curves if np.isfinite(values).any()]
+
+
+def _state_errors(errors: StateStatistics) -> np.ndarray:
+    return (
+        style.floats(errors.misclassified)
+        if errors.misclassified
+        else np.sqrt(style.floats(errors.mse))
+    )
 
 
 def state_error(
@@ -183,6 +191,7 @@ def state_error(
         ax.plot(steps, values, linewidth=1.3, markevery=max(1, len(values) // 8), **look)
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    style.label(ax, style.literal(name), "step, t", "error (RMSE)")
+    error = "chance of a wrong value" if horizon.states[name].misclassified else "error (RMSE)"
+    style.label(ax, style.literal(name), "step, t", error)
     style.legend(ax)
     return ax

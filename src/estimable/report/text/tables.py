@@ -103,6 +103,8 @@ def compact_table(result: Check, estimators: Sequence[str], shorter: Sequence[Ho
 def _state_error(horizon: Horizon, estimator: str | None, name: str) -> str:
     fits = horizon.estimators.get(estimator or "")
     errors = fits.states.get(name) if fits and horizon.states[name].observable else None
+    if errors and errors.misclassified:
+        return f"{_share(errors.misclassified)} wrong"
     return _typical(errors.mse if errors else [], squared=True)
 
 
@@ -129,17 +131,28 @@ def _typical(values: Sequence[float | None], squared: bool = False) -> str:
     return number(math.hypot(*known) / math.sqrt(len(known)) if known else None)
 
 
+def _share(values: Sequence[float | None]) -> str:
+    """The mean over time."""
+    known = [value for value in values if value is not None]
+    return percent(round(sum(known) / len(known), 9) if known else None)
+
+
 def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]:
     rows = []
     for name, state in horizon.states.items():
-        rows.append(
-            [name, status(state), _typical(state.prior_sd), _typical(state.error_sd)]
-            + [_state_error(horizon, estimator, name) for estimator in estimators]
-        )
+        limits = [_typical(state.prior_sd), _typical(state.error_sd)]
+        if state.misclassified:
+            limits = [
+                f"{_share(x)} wrong" for x in (state.prior_misclassified, state.misclassified)
+            ]
+        errors = [_state_error(horizon, estimator, name) for estimator in estimators]
+        rows.append([name, status(state), *limits, *errors])
     if rows:
         header = ["state", "observable", "without data", "at best", *estimators]
         table = Table("Hidden states", header, rows).without_empty_columns()
         note = "Typical error over time (RMSE). At best: with the parameters known."
+        if any(state.misclassified for state in horizon.states.values()):
+            note += " A discrete state's error is how often it is misclassified."
         yield replace(table, note=note) if table.header[2:] else table
 
 
