@@ -17,6 +17,7 @@ class Direct(Method):
 
     def __init__(self, density: Density) -> None:
         values = [state.working for state in density.states]
+        self.gains_by_compiling = bool(density.known)
         self._terms = Terms(density.known, total(density.terms))
         self._states = Outputs(density.known, [*values, *[ZERO] * len(values), *values])
 

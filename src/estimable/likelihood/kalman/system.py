@@ -158,6 +158,7 @@ class Evaluated(NamedTuple):
     surplus: Array  # (groups, blocks, observed, members): each line at zero, less its data
     measured: Flags  # (groups, blocks, observed)
     steps: int
+    tolerance: float
 
     @property
     def count(self) -> int:
@@ -238,7 +239,12 @@ class System:
         measured = self._measured(first)[..., 0] != 0
         measured = np.broadcast_to(measured, (len(members), steps, measured.shape[-1]))
         return Evaluated(
-            start, blocks, blocks.cut(each(self._surplus)), blocks.cut(measured), steps
+            start,
+            blocks,
+            blocks.cut(each(self._surplus)),
+            blocks.cut(measured),
+            steps,
+            lanes.tolerance,
         )
 
 

@@ -15,8 +15,9 @@ from estimable.stopping import checkpoint
 from estimable.symbolic.backend import Array
 from estimable.symbolic.tangents import Dual, value_of
 
-# A covariance has settled once a block moves it by no more than rounding error does.
-_SETTLED = 1e-13
+# A covariance has settled once a block moves it by this share of the tolerance. The margin is for
+# the many blocks in which it would still creep on.
+_SETTLED = 1e-3
 # A sum of loadings on diffuse values has cancelled if it is below this share of its terms.
 _CANCELLED = 1e-9
 
@@ -60,7 +61,7 @@ def updates(system: Evaluated) -> Iterator[Update]:
         prior = slope @ covariance @ slope.mT + at(noises, block)
         update, diffuse = _update(prior, _product(slope, diffuse), measured[:, block])
         steady = block >= constant_from and not np.any(update.vague != 0)
-        if steady and _has_settled(update, covariance):
+        if steady and _has_settled(update, covariance, _SETTLED * system.tolerance):
             yield from [update] * (system.count - block)
             return
         yield update
@@ -142,14 +143,14 @@ def _cholesky(matrices: Floats) -> Floats:
         return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
 
 
-def _has_settled(update: Update, before: Array) -> bool:
+def _has_settled(update: Update, before: Array, error: float) -> bool:
     split = update.used.shape[1]
     prior, change = update.prior[:, split:, split:], update.covariance - before
     sds = np.sqrt(np.abs(np.diagonal(value_of(prior), 0, 1, 2)))
     unit = sds[:, :, None] * sds[:, None]
-    if np.any(np.abs(value_of(change)) > _SETTLED * unit):
+    if np.any(np.abs(value_of(change)) > error * unit):
         return False
     if not (isinstance(change, Dual) and isinstance(prior, Dual)):
         return not isinstance(change, Dual)
     rates = np.where(unit > 0, np.abs(prior.tangent) / unit, 0).max((2, 3), None, True, 0)
-    return not np.any(np.abs(change.tangent) > _SETTLED * rates * unit)
+    return not np.any(np.abs(change.tangent) > error * rates * unit)
