@@ -5,7 +5,7 @@ can be computed once.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from estimable.symbolic.expression import (
     Expr,
@@ -89,6 +89,11 @@ def weibull(value: Expr, shape: Expr, scale: Expr) -> Expr:
 def von_mises(value: Expr, mean: Expr, concentration: Expr) -> Expr:
     constant = require(concentration >= 0) - 2 * LOG_ROOT_TWO_PI - log_scaled_bessel(concentration)
     return constant - 2 * concentration * apply("sin", (value - mean) / 2) ** 2
+
+
+def in_logs(density: Callable[..., Expr]) -> Callable[..., Expr]:
+    """The log density of a value whose logarithm has this one."""
+    return lambda value, *arguments: density(exact_log(value), *arguments) - exact_log(value)
 
 
 def uniform(value: Expr, lower: Expr, upper: Expr) -> Expr:

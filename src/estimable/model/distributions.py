@@ -62,6 +62,12 @@ _UNIVARIATE = (
         None,
     ),
     Distribution(
+        "LogUniform",
+        ("lower", "upper"),
+        lambda noise, lower, upper: exp(log(lower) + _positive(log(upper / lower)) * Phi(noise)),
+        None,
+    ),
+    Distribution(
         "StudentT",
         ("df", "loc", "scale"),
         lambda noise, df, loc, scale: loc + _positive(scale) * apply("student_quantile", noise, df),
@@ -84,6 +90,14 @@ _UNIVARIATE = (
         lambda noise, loc, scale: loc + _positive(scale) * _standard_laplace(noise),
         densities.laplace,
         log_tails=densities.laplace_tails,
+    ),
+    Distribution(
+        "LogLaplace",
+        ("loc", "scale"),
+        lambda noise, loc, scale: exp(loc + _positive(scale) * _standard_laplace(noise)),
+        densities.in_logs(densities.laplace),
+        link="exp",
+        log_tails=lambda limit, loc, scale: densities.laplace_tails(log(limit), loc, scale),
     ),
     Distribution(
         "VonMises",
@@ -231,6 +245,8 @@ def log_prior(distribution: Distribution, value: Expr, arguments: Sequence[Expr]
         return distribution.log_density(value, *arguments)
     if distribution.name == "Uniform":
         return densities.uniform(value, *arguments)
+    if distribution.name == "LogUniform":
+        return densities.in_logs(densities.uniform)(value, *map(log, arguments))
     centre, spread = arguments
     normal, log_slope = (log(value), log(value)) if distribution.link else (value, 0.0)
     return -0.5 * ((normal - centre) / spread) ** 2 - log_slope - (log(spread) + LOG_ROOT_TWO_PI)

@@ -1,5 +1,6 @@
 """What is done to a system, and what is measured of it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats
 from estimable.errors import Place
-from estimable.symbolic.expression import Operand
+from estimable.symbolic.expression import Expr, Operand
 
 # Events at one time happen in the order of their ranks. A measurement's is 0 unless it is given.
 BEFORE_MEASUREMENTS, AFTER_MEASUREMENTS = -1.0, 1.0
@@ -28,10 +29,12 @@ class Schedule:
 @dataclass(frozen=True)
 class Measurement:
     name: str
-    time: float
+    time: float  # infinite for a measurement of the steady state
     rank: float = 0.0
     # Constants or inputs that have other values in the step that ends with this measurement.
     values: Mapping[str, Operand] = field(default_factory=dict)
+    found: float = math.nan  # what was measured, where the data come with the model
+    place: Place = field(default_factory=Place, compare=False)
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,12 @@ class Dose:
 
 @dataclass(frozen=True)
 class Change:
-    """Other values of constants, from some time on."""
+    """Other values of constants from some time on, and of states at that time."""
 
     time: float
     constants: Mapping[str, Operand]
     rank: float = AFTER_MEASUREMENTS
+    states: Mapping[str, Expr] = field(default_factory=dict)  # may use the states just before
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +80,7 @@ class Experiment:
     # In place of the system's: numbers, or formulas of parameters and the system's constants.
     constants: Mapping[str, Operand] = field(default_factory=dict)
     changes: tuple[Change, ...] = ()
+    start: float = 0.0  # from minus infinity, the system is at rest when the first event comes
     place: Place = field(default_factory=Place)
 
     @property

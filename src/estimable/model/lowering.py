@@ -9,6 +9,7 @@ import numpy as np
 from estimable.arrays import Flags, Floats
 from estimable.errors import ModelError
 from estimable.model.doses import dosed
+from estimable.model.events import eventful, is_eventful
 from estimable.model.experiment import Experiment
 from estimable.model.inputs import Inputs, constants_on, inputs_on, trimmed
 from estimable.model.lags import with_lags
@@ -56,7 +57,10 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
             motion = dosed(motion, system, axis.line, inputs, values_of)
     equations = [equation.substituted({TIME: axis.end}) for equation in equations]
     if motion:
-        moved = stepped(motion, starts)
+        if axis.line and is_eventful(system, axis.line):
+            moved = eventful(motion, system, axis.line, inputs)
+        else:
+            moved = stepped(motion, starts)
         equations, noise = equations + moved.equations, noise + moved.noise
         starts = {**starts, **moved.starts}
     structure = Structure(

@@ -105,6 +105,16 @@ class Dosing:
 
 
 @dataclass(frozen=True)
+class Event:
+    """States in continuous time take new values at each moment at which `trigger` comes true."""
+
+    trigger: Expr  # of the states at [t], `TIME`, parameters and constants, as are the values
+    states: Mapping[str, Expr]
+    was_true: bool = True  # before the start; if not, the event may act at once
+    in_turn: bool = False  # whether it sees what other events at the same moment have done
+
+
+@dataclass(frozen=True)
 class Limits:
     """A measured value beyond these is known only to lie there."""
 
@@ -129,6 +139,7 @@ class System:
     inputs: tuple[str, ...] = ()  # their values belong to the experiments
     dt: Expr = DURATION  # the length of a step
     longest: tuple[int, Place] | None = None  # the last step that has equations: pick(t, ...)
+    events: tuple[Event, ...] = ()
     dosing: Mapping[str, Dosing] = field(default_factory=dict)
     censoring: Mapping[str, Limits] = field(default_factory=dict)
     derived: Mapping[str, Expr] = field(default_factory=dict)

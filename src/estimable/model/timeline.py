@@ -6,7 +6,7 @@ measured, and a repeated measurement adds one that takes no time.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Stretch:
     constants: Mapping[str, Operand]  # the experiment's, as they then stand
     values: dict[str, Operand] = field(default_factory=dict)  # those of its measurements
     measured: dict[str, int] = field(default_factory=dict)  # places in the experiment's list
+    resets: Sequence[Mapping[str, Expr]] = ()  # of states, in turn, when the step begins
+    settles: bool = False  # it runs to the steady state, while `start` and `end` stand still
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +89,8 @@ def timeline(
             Stretch(last.end, last.end, last.number + 1 + k, [], last.constants, last.values)
             for k in range(steps - len(row))
         ]
-    return Timeline(rows, max(len({step.end for step in row if step.measured}) for row in rows))
+    times = ([measurement.time for measurement in each.measurements] for each in experiments)
+    return Timeline(rows, max(len(set(_snapped(own).values())) for own in times))
 
 
 type _Event = tuple[float, float, Given | Change | int | None]  # a measurement by its place
@@ -97,7 +100,7 @@ def _stretches(
     experiment: Experiment, constants: Mapping[str, float], tick: float | None
 ) -> list[Stretch]:
     measurements, current = experiment.measurements, experiment.constants
-    marks = _marks(measurements, tick)
+    marks = _marks(measurements, experiment.start, tick)
     events: list[_Event] = [(m.time, m.rank, place) for place, m in enumerate(measurements)]
     events += [(change.time, change.rank, change) for change in experiment.changes]
     events += [(mark, math.inf, None) for mark in marks if tick]
@@ -110,14 +113,18 @@ def _stretches(
     steps: list[Stretch] = []
     together: list[Stretch] = []  # the steps that end now, and that nothing has followed
     doses: list[Given] = []
-    now, passed, left = 0.0, 0, len(measurements)
+    resets: list[Mapping[str, Expr]] = []
+    now, passed, left = experiment.start, 0, len(measurements)
 
     def step_to(time: float) -> Stretch:
-        nonlocal now, doses, passed
-        while marks[passed] < time * (1 - ROUNDING):
+        nonlocal now, doses, resets, passed
+        while _is_before(marks[passed], time):
             passed += 1
-        steps.append(Stretch(now, time, passed + 1, doses, current))
-        now, doses = time, []
+        ends = [t for t in (now, time) if math.isfinite(t)] or [steps[-1].end if steps else 0.0]
+        step = Stretch(ends[0], ends[-1], passed + 1, doses, current, resets=resets)
+        step.settles = now < time and math.isinf(time - now)
+        steps.append(step)
+        now, doses, resets = time, [], []
         together.append(steps[-1])
         return steps[-1]
 
@@ -136,22 +143,22 @@ def _stretches(
             together.clear()
             if isinstance(event, Change):
                 current = {**current, **event.constants}
+                resets += [event.states] if event.states else []
             else:
                 doses.append(event._replace(time=time))
     return steps
 
 
-def _marks(measurements: Sequence[Measurement], tick: float | None) -> list[float]:
+def _marks(measurements: Sequence[Measurement], start: float, tick: float | None) -> list[float]:
     """The times at which the steps t = 1, 2, ... of the equations end."""
     if not measurements:
         raise ModelError("This experiment measures nothing.", "Give its times: at = [1, 2, 4].")
     times = sorted({measurement.time for measurement in measurements})
-    if not all(0 <= time < math.inf for time in times):
-        raise ModelError("A time of measurement is negative.", "Time starts at 0.")
+    if not all(start <= time for time in times):
+        fault = "comes too early" if start else "is negative"
+        raise ModelError(f"A time of measurement {fault}.", f"Time starts at {start:g}.")
     if not tick:
-        return [
-            t for t, last in zip(times, [-1, *times], strict=False) if t * (1 - ROUNDING) > last
-        ]
+        return sorted(set(_snapped(times).values()))
     for time in times:
         if time <= 0 or abs(time - round(time / tick) * tick) > ROUNDING * time:
             raise ModelError(
@@ -165,16 +172,25 @@ def _marks(measurements: Sequence[Measurement], tick: float | None) -> list[floa
 
 def _in_order(events: list[_Event]) -> list[_Event]:
     """By time and then by rank, with times that differ only by rounding made equal."""
-    snapped: dict[float, float] = {}
-    last = -1.0
-    for time in sorted({time for time, _, _ in events}):
-        last = snapped[time] = time if time * (1 - ROUNDING) > last else last
+    snapped = _snapped(time for time, _, _ in events)
     return sorted(((snapped[time], *rest) for time, *rest in events), key=lambda e: e[:2])  # type: ignore[misc]
+
+
+def _snapped(times: Iterable[float]) -> dict[float, float]:
+    snapped: dict[float, float] = {}
+    last = -math.inf
+    for time in sorted(set(times)):
+        last = snapped[time] = time if _is_before(last, time) else last
+    return snapped
+
+
+def _is_before(early: float, late: float) -> bool:
+    return early < late and not math.isclose(early, late, rel_tol=ROUNDING)
 
 
 def _has_room(step: Stretch, measurement: Measurement) -> bool:
     """Whether it can share the step: no repeat, and no other value of any name."""
-    agree = not step.measured or step.values == measurement.values
+    agree = all(step.values.get(name, own) == own for name, own in measurement.values.items())
     return agree and measurement.name not in step.measured
 
 

@@ -1,6 +1,7 @@
 """Reading a model file."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from estimable.errors import ModelError, Place
@@ -10,8 +11,22 @@ from estimable.readers.toml import read_toml
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """The model in a TOML file. Any mistake in it raises an `EstimableError` with its line."""
+    """The model in a TOML file, or in a PEtab problem's YAML file.
+
+    Any mistake in it raises an `EstimableError` with its line.
+    """
+    if Path(path).suffix.lower() in (".yaml", ".yml"):
+        return _load_petab(Path(path))
     return Model.from_keys(*read_toml(_read(Path(path)), str(path)))
+
+
+def _load_petab(path: Path) -> Model:
+    if not all(map(find_spec, ("petab", "libsbml"))):
+        fix = "Install them: pip install 'estimable[petab]'"
+        raise ModelError("A PEtab problem needs petab and python-libsbml.", fix, Place(str(path)))
+    from estimable.readers.petab.problem import load_problem
+
+    return load_problem(path)
 
 
 def _read(path: Path) -> str:

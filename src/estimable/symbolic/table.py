@@ -71,8 +71,8 @@ class Table:
         waiting, layers = _signed_operands(nodes, self._roots), []
         while waiting:
             ready: dict[str, list[Expr]] = {}
-            for node, operands in waiting.items():
-                if all(operand in places for operand in operands[0]):
+            for node, (operands, _) in waiting.items():
+                if all(operand in places for operand in operands):
                     ready.setdefault("add" if node.op in _SUMS else node.op, []).append(node)
             # Sums wait while anything else can be done, so that more of them go together.
             op = max(ready, key=lambda op: (op != "add", len(ready[op])))

@@ -26,6 +26,7 @@ class Ode:
     """d(unknown)/d(CLOCK) = rates, from 0 to `end`; if that is infinite, until the states rest.
 
     The first arguments are the initial states. The next is the duration, a factor of every rate.
+    Tangents on NumPy follow events, and jumps of the rates. Derivative keys do not see those move.
     """
 
     rates: tuple[Expr, ...]
@@ -35,6 +36,8 @@ class Ode:
 
     def partial(self, key: Key, position: int) -> Key | None:
         state, order = key[0], tuple(sorted((*key[1], position)))
+        if self.triggers:  # an event may carry any argument to any state
+            return state, order
         return None if _sensitivities(self, order)[0][state] is ZERO else (state, order)
 
     def evaluate(

@@ -68,8 +68,9 @@ PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "^": 3}
 _FORMS = "Write name[t] = ..., name[t] ~ Distribution(...) or d(name)/dt = ..."
 
 
-def parse_expression(text: str) -> Node:
-    return _Parser(text).rest()
+def parse_expression(text: str, logic: bool = False) -> Node:
+    """With `logic`, the signs &&, || and ! become calls of `and`, `or` and `not`."""
+    return _Parser(text, logic).rest()
 
 
 def parse_statement(line: str) -> Statement:
@@ -108,8 +109,8 @@ def _require_shallow(node: Node) -> None:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self._tokens = tokenize(text)
+    def __init__(self, text: str, logic: bool = False) -> None:
+        self._tokens = tokenize(text, logic)
         self._position = 0
         self._nesting = 0
 
@@ -141,9 +142,15 @@ class _Parser:
         raise ModelError("The left side must be a single variable.", _FORMS)
 
     def rest(self) -> Node:
-        node = self._comparison()
+        node = self._formula()
         self._expect("end")
         _require_shallow(node)
+        return node
+
+    def _formula(self) -> Node:
+        node = self._comparison()
+        while self._peek() in ("&&", "||"):
+            node = Call("and" if self._next().kind == "&&" else "or", (node, self._comparison()))
         return node
 
     def _comparison(self) -> Node:
@@ -181,8 +188,10 @@ class _Parser:
             case "-" | "+":
                 operand = self._arithmetic(PRECEDENCE["*"])
                 return Negation(operand) if token.kind == "-" else operand
+            case "!":
+                return Call("not", (self._arithmetic(PRECEDENCE["*"]),))
             case "(":
-                node = self._comparison()
+                node = self._formula()
                 self._expect(")")
                 return node
             case "[":
@@ -201,11 +210,11 @@ class _Parser:
         while self._peek() != ")":
             if (self._peek(), self._peek(1)) == ("name", "="):
                 keyword, _ = self._next().text, self._next()
-                keywords.append((keyword, self._comparison()))
+                keywords.append((keyword, self._formula()))
             elif keywords:
                 raise ModelError(f"In {name}(...), named arguments must come last.")
             else:
-                arguments.append(self._comparison())
+                arguments.append(self._formula())
             if self._peek() != ")":
                 self._expect(",")
         self._next()

@@ -25,6 +25,7 @@ _TOKEN = re.compile(
     | (?P<name>{NAME.pattern})
     | (?P<raised>⁻?[{_RAISED}]+)
     | (?P<sign>\*\*|[<>=!]=|[-+*/^<>=~,()\[\]])
+    | (?P<logic>&&|\|\||!)
     | (?P<other>\S)""",
     re.VERBOSE,
 )
@@ -44,8 +45,11 @@ class Token:
     text: str
 
 
-def tokenize(text: str) -> list[Token]:
-    """The tokens before any comment, with brackets that balance, then one of kind "end"."""
+def tokenize(text: str, logic: bool = False) -> list[Token]:
+    """The tokens before any comment, with brackets that balance, then one of kind "end".
+
+    `logic` allows the signs &&, || and !, which PEtab's formulas have.
+    """
     text = text.partition("#")[0]
     if len(text) > MAX_FORMULA_CHARACTERS:
         raise ModelError(
@@ -62,8 +66,11 @@ def tokenize(text: str) -> list[Token]:
                 tokens += [Token("^", "^"), Token("number", found.translate(_LOWERED))]
             case "sign":
                 tokens.append(Token("^" if found == "**" else found, found))
+            case "logic" if logic:
+                tokens.append(Token(found, found))
             case _:
-                raise ModelError(f"{found!r} has no meaning in a formula.", _FIXES.get(found))
+                sign = found[0]
+                raise ModelError(f"{sign!r} has no meaning in a formula.", _FIXES.get(sign))
     _require_balanced(tokens)
     return [*tokens, Token("end", "")]
 
