@@ -6,7 +6,8 @@ import pytest
 from scipy.linalg import null_space
 
 import estimable
-from estimable.diagnosis.ridges.combinations import find_combinations
+from estimable.diagnosis.ridges.combinations import Traced, find_combinations
+from estimable.diagnosis.ridges.wording import plainly
 from estimable.readers.model import Model
 from estimable.symbolic.derivative import jacobian
 from estimable.symbolic.evaluate import Program
@@ -67,7 +68,9 @@ def walk(values, invariants, tolerance=1e-9, seed=0):
 def search(values, invariants, tolerance=1e-9, structure=None, seed=0):
     points, tangents, moving = walk(values, invariants, tolerance, seed)
     structure = structure or structure_of(values)
-    return find_combinations(structure, points, tangents, moving, tolerance)
+    found = find_combinations(structure, Traced(points, tangents, moving, tolerance))
+    still = [name for name, moves in zip(values, moving, strict=True) if not moves]
+    return [*map(plainly, found), *still], len(found) == moving.sum() - len(tangents)
 
 
 def assert_right(values, invariants, found):
@@ -188,10 +191,19 @@ def test_free_parameters_and_missing_walks():
     values = {"a": 1.0, "b": 2.0}
     assert search(values, ["b"]) == (["b"], True)
     points, tangents, moving = walk(values, ["a * b"])
-    assert find_combinations(structure_of(values), points[:1], tangents, moving, 1e-9) == (
-        [],
-        False,
-    )
+    assert not find_combinations(structure_of(values), Traced(points[:1], tangents, moving, 1e-9))
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ("a / 0.5 + b", "2 * a + b"),
+        ("a / (1 - 0.8) - b * 3", "5 * a - 3 * b"),
+        ("a / 0.3 + b / 2", "a / 0.3 + b / 2"),
+    ],
+)
+def test_formulas_are_printed_plainly(written, plain):
+    assert plainly(structure_of({"a": 1.0, "b": 2.0}, [written]).derived["d0"]) == plain
 
 
 @pytest.mark.slow

@@ -52,9 +52,23 @@ class Ridge(Record):
     directions: list[dict[str, float]]  # its tangents at the truth, in the parameters' own units
     fix: list[list[str]]  # smallest sets of parameters whose fixing removes it
     holds_nearby: bool | None  # False where it is special to these values
-    cured_at: int | None  # a longer T that has no ridge
-    tried_up_to: int | None  # the longest T that was tried, if any longer one was
+    cured_at: int | None = None  # a longer T that has no ridge
+    tried_up_to: int | None = None  # the longest T that was tried, if any longer one was
     complete: bool = True  # whether `combinations` spans all that can be estimated
+    # The parameters that no amount of these measurements determines; None if that is not known.
+    never: list[str] | None = None
+    measure: list[list[str]] = []  # smallest sets of hidden states whose measuring removes it
+    dose: list[str] = []  # states into which a further arm's dose removes it
+    vary: list[list[str]] = []  # sets of inputs whose varying more freely removes it
+    more_times: list[list[str]] = []  # sets of variables whose measuring at other times does
+
+
+class ExactStructure(Record):
+    """What unlimited repeats, at all times, would determine for generic values and inputs."""
+
+    rank: int
+    unobservable: list[str]
+    chance_of_error: float
 
 
 class Representative(Record):
@@ -158,6 +172,7 @@ class Check(Record):
     versions: dict[str, str]
     seconds: dict[str, float]  # for each stage
     horizons: list[Horizon]
+    structure: ExactStructure | None = None  # None where exact arithmetic does not cover the model
 
 
 @dataclass(frozen=True)

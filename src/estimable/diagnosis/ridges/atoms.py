@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection
 
+from estimable.diagnosis.structure.elementary import unguarded
+from estimable.diagnosis.structure.exact import Exact
 from estimable.model.structure import Equation, Structure
 from estimable.symbolic.expression import Expr, apply, substitute, symbol, walk
 
@@ -25,7 +27,18 @@ def written_parts(structure: Structure) -> list[list[Expr]]:
         if equation.draw is None and parts[-1][0].symbols <= fixed:
             helpers[symbol(equation.name, 0)] = parts[-1][0]
     parts += [[expr] for expr in (*structure.initial.values(), *structure.derived.values())]
-    return [_unguarded(part) for part in parts]
+    return [unguarded(part) for part in parts]
+
+
+def parts_at_start(exact: Exact) -> list[Expr]:
+    """The parts of the equations when the states are at their starts, the smallest first."""
+    formulas = [
+        formula
+        for each in exact.experiments
+        for formula in substitute([*each.outputs, *each.rates.values()], each.starts)
+    ]
+    lost = [symbol(name) for name in exact.unobservable]
+    return list(subexpressions(unguarded(formulas), lost, exact.point.values))
 
 
 def subexpressions(
@@ -46,16 +59,6 @@ def subexpressions(
         if node.args and size <= _LARGEST_SIZE and not node.symbols.isdisjoint(moving)
     ]
     return {node: sizes[node] for node in sorted(found, key=sizes.__getitem__)[:_MOST_ATOMS]}
-
-
-def _unguarded(roots: list[Expr]) -> list[Expr]:
-    """Without the tests by which the package makes a value out of range NaN."""
-    guards = {
-        node: node.args[1]
-        for node in walk(roots)
-        if node.op == "where" and node.args[2].op == "number" and math.isnan(node.args[2].value)
-    }
-    return substitute(roots, guards)
 
 
 def _written(equation: Equation) -> list[Expr]:

@@ -1,5 +1,6 @@
 """What can be estimated, as formulas: functions of the parameters that a ridge leaves constant."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from estimable.diagnosis.ridges.terms import PLAIN, Terms
 from estimable.diagnosis.ridges.wording import formulas, weight_costs
 from estimable.model.structure import Structure
 from estimable.symbolic.expression import Expr
-from estimable.symbolic.printing import to_text
+
+type Check = Callable[[Expr], bool]
 
 # Costlier formulas are so many that one would fit by chance. This much cost is allowed for each
 # factor of e in the walk's accuracy, and half as much again for each further direction.
@@ -20,43 +22,35 @@ _MOST_FAILURES = 60
 
 
 class Traced(NamedTuple):
-    """A ridge, as `find_combinations` takes it."""
+    """A ridge, in the parameters as written."""
 
-    points: Array
-    tangents: Array
+    points: Array  # (n, p), the truth first
+    tangents: Array  # (flat directions, p), at the truth
     moving: NDArray[np.bool_]
-    tolerance: float
+    tolerance: float  # the points' relative accuracy
 
 
 def find_combinations(
-    structure: Structure,
-    points: Array,
-    tangents: Array,
-    moving: NDArray[np.bool_],
-    tolerance: float,
-    elsewhere: Traced | None = None,
-) -> tuple[list[str], bool]:
-    """Independent functions that stay constant on a ridge, and whether they are all there are.
-
-    `points` (n, p) lie on the ridge to the relative accuracy `tolerance`, the truth first.
-    `tangents` (f, p) span the ridge at the truth. Formulas come simplest first, and after them
-    the names of the parameters that are not `moving`. A formula must also hold `elsewhere`, on
-    the ridge through other values, so that no true value passes for a coefficient.
-    """
-    wanted = int(np.sum(moving)) - len(tangents)
-    sample = RidgeSample(structure, points, tangents, moving, tolerance)
-    other = RidgeSample(structure, *elsewhere) if elsewhere else None
-    found: list[Expr] = []
-    if wanted > 0 and sample.moving:
-        with np.errstate(all="ignore"):  # terms outside their domain are dropped
-            found = _select(Terms(structure, sample), sample, wanted, other)
-    names = [name for name, moves in zip(structure.parameters, moving, strict=True) if not moves]
-    return [*map(to_text, found), *names], len(found) == wanted
-
-
-def _select(
-    terms: Terms, sample: RidgeSample, wanted: int, other: RidgeSample | None
+    structure: Structure, ridge: Traced, holds: Check | None = None
 ) -> list[Expr]:
+    """Independent functions that stay constant on a ridge, the simplest first.
+
+    Each must also pass `holds`, a test at other values, so that no true value passes for a
+    coefficient. There may be fewer than the ridge leaves.
+    """
+    wanted, sample = int(np.sum(ridge.moving)) - len(ridge.tangents), RidgeSample(structure, *ridge)
+    if wanted <= 0 or not sample.moving:
+        return []
+    with np.errstate(all="ignore"):  # terms outside their domain are dropped
+        return _select(Terms(structure, sample), sample, wanted, holds)
+
+
+def holds_on(structure: Structure, ridge: Traced) -> Check:
+    sample = RidgeSample(structure, *ridge)
+    return lambda formula: sample.verify(formula) is not None
+
+
+def _select(terms: Terms, sample: RidgeSample, wanted: int, holds: Check | None) -> list[Expr]:
     """From the cheapest relation up, each that tells something new and passes verification."""
     batches = list(find_relations(terms, sample))
     relations = [pair for batch in batches for pair in zip(batch.rows, batch.weights, strict=True)]
@@ -74,7 +68,7 @@ def _select(
         (rows, weights), queue = relations[queue[0]], queue[1:]
         for formula in formulas(terms, rows, weights, sample.slack):
             gradient = sample.verify(formula)
-            if gradient is None or (other and other.verify(formula) is None):
+            if gradient is None or (holds and not holds(formula)):
                 continue
             if is_new(gradient / np.abs(gradient).sum()):
                 found.append(formula)

@@ -1,49 +1,83 @@
-"""Describe a confirmed ridge: what to fix, what survives, and whether it is an accident."""
+"""Describe a confirmed ridge: what survives, whether it is an accident, and what removes it."""
 
 import numpy as np
 
-from estimable.diagnosis.divergence import Divergence, Unsure
+from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence
-from estimable.diagnosis.ridges.combinations import Traced, find_combinations
+from estimable.diagnosis.ridges.atoms import parts_at_start
+from estimable.diagnosis.ridges.combinations import Check, Traced, find_combinations, holds_on
+from estimable.diagnosis.ridges.trials import Trials
+from estimable.diagnosis.ridges.unwalked import Faint
 from estimable.diagnosis.ridges.walk import Walks, smallest_fixes, walk
-from estimable.diagnosis.scenario import EXTRA_STEPS, Scenario
-from estimable.diagnosis.spectrum import Spectrum, find_spectrum
-from estimable.errors import ModelError
+from estimable.diagnosis.ridges.wording import plainly
+from estimable.diagnosis.scenario import Scenario
+from estimable.diagnosis.structure import cures
+from estimable.diagnosis.structure.exact import Exact, exact_structure
+from estimable.diagnosis.structure.invariants import Invariants
 from estimable.estimation.space import Chart
 from estimable.results.check import Ridge
+from estimable.symbolic.expression import Expr
 
 
 def describe_ridge(scenario: Scenario, evidence: Evidence) -> tuple[Ridge, list[str]]:
     """The ridge, and the combinations that stay constant along it."""
-    walks, chart = evidence.walks, evidence.divergence.chart
-    names = list(scenario.structure.parameters)
-    traced, nearby = _traced(walks, chart), _nearby(scenario, evidence)
-    combinations, complete = find_combinations(
-        scenario.structure, *traced, elsewhere=_second_ridge(*nearby, walks) if nearby else None
+    structure, walks, divergence = scenario.structure, evidence.walks, evidence.divergence
+    names, exact = list(structure.parameters), exact_structure(structure)
+    lost = [name for name, moves in zip(names, walks.moving, strict=True) if moves]
+    # With the generic rank, nothing is left for other values, times or inputs to add.
+    generic = (
+        exact if exact and (isinstance(walks, Faint) or exact.is_met(evidence.rank, lost)) else None
     )
-    cured_at, tried_up_to = _longer(scenario, evidence)
+    trials = Trials(scenario, divergence, exact.rank if exact else scenario.size)
+    traced = _traced(walks, divergence.chart)
+    if generic and generic.proved:
+        lost, formulas = generic.unobservable, _exact_formulas(scenario, generic, traced, walks)
+    else:
+        formulas = find_combinations(structure, traced, _holds_nearby(scenario, trials, walks))
+    flat = scenario.size - generic.rank if generic else len(walks.pivots)
     ridge = Ridge(
         directions=[
-            {
-                name: float(t)
-                for name, t in zip(names, tangent / np.abs(tangent).max(), strict=True)
-                if t
-            }
-            for tangent in traced.tangents
+            {name: float(t) for name, t in zip(names, row / np.abs(row).max(), strict=True) if t}
+            for row in traced.tangents[: 0 if isinstance(walks, Faint) else None]
         ],
-        fix=[[names[i] for i in s] for s in smallest_fixes(walks, evidence.divergence.scale)],
-        holds_nearby=nearby[1].solid < scenario.size if nearby else None,
-        cured_at=cured_at,
-        tried_up_to=tried_up_to,
-        complete=complete,
+        fix=cures.to_fix(generic)
+        if generic and generic.proved
+        else [[names[i] for i in each] for each in smallest_fixes(walks, divergence.scale)],
+        holds_nearby=True if generic else trials.holds_nearby,
+        complete=len(formulas) == len(lost) - flat,
+        never=exact.unobservable if exact and (generic or exact.proved) else None,
+        **(_for_good(scenario, generic) if generic else _for_now(trials, exact)),  # type: ignore[arg-type]
     )
-    return ridge, combinations
+    return ridge, [*map(plainly, formulas), *(name for name in names if name not in lost)]
 
 
 def flat_nearby(scenario: Scenario, evidence: Evidence) -> bool:
     """False if every direction has a slope at generic values near the truth."""
-    nearby = _nearby(scenario, evidence)
-    return not nearby or nearby[1].solid < scenario.size
+    return Trials(scenario, evidence.divergence, scenario.size).holds_nearby is not False
+
+
+def _for_good(scenario: Scenario, exact: Exact) -> dict[str, object]:
+    return {"measure": cures.to_measure(exact), "dose": cures.to_dose(exact, scenario.structure)}
+
+
+def _for_now(trials: Trials, exact: Exact | None) -> dict[str, object]:
+    cured_at, tried_up_to = trials.longer()
+    found: dict[str, object] = {"cured_at": cured_at, "tried_up_to": tried_up_to}
+    if exact and not cured_at and trials.holds_nearby:
+        found |= {"vary": trials.inputs(), "more_times": trials.times()}
+    return found
+
+
+def _exact_formulas(scenario: Scenario, exact: Exact, traced: Traced, walks: Walks) -> list[Expr]:
+    """The walk suggests the most readable formulas, and exact arithmetic finds what it misses."""
+    structure = scenario.structure
+    invariants = Invariants(exact, structure.constants)
+    found = (
+        [] if isinstance(walks, Faint) else find_combinations(structure, traced, invariants.holds)
+    )
+    if len(found) < len(exact.unobservable) - len(exact.kernel):
+        found += invariants.completed(found, parts_at_start(exact))
+    return found
 
 
 def _traced(walks: Walks, chart: Chart) -> Traced:
@@ -53,68 +87,14 @@ def _traced(walks: Walks, chart: Chart) -> Traced:
     return Traced(points, tangents, walks.moving, walks.accuracy)
 
 
-def _second_ridge(divergence: Divergence, spectrum: Spectrum, first: Walks) -> Traced | None:
-    """The ridge through other values, if it is of the same kind."""
+def _holds_nearby(scenario: Scenario, trials: Trials, first: Walks) -> Check | None:
+    """A test of formulas on the ridge through other values, if that is of the same kind."""
+    if not trials.nearby or first.moving.sum() == len(first.pivots):
+        return None
+    divergence, spectrum = trials.nearby
     try:
         walks = walk(divergence, spectrum)
     except Unsure:
         return None
     alike = len(walks.pivots) == len(first.pivots) and np.array_equal(walks.moving, first.moving)
-    return _traced(walks, divergence.chart) if alike else None
-
-
-def _slopes(
-    scenario: Scenario, evidence: Evidence, steps: int
-) -> tuple[Divergence, Spectrum] | None:
-    """On another scenario, by the likelihood that gave this evidence."""
-    used = evidence.divergence
-    try:
-        methods = scenario.methods.by_name()
-        method, finer = (methods[part.method.name] for part in (used.likelihood, used.finer))
-        divergence = scenario.divergence(method, finer, steps=steps)
-        return divergence, find_spectrum(divergence)
-    except Unsure, ModelError, KeyError:  # there the model may overflow, or be of another kind
-        return None
-
-
-def _solid(scenario: Scenario, evidence: Evidence, steps: int) -> int | None:
-    found = _slopes(scenario, evidence, steps)
-    return found[1].solid if found else None
-
-
-def _nearby(scenario: Scenario, evidence: Evidence) -> tuple[Divergence, Spectrum] | None:
-    divergence = evidence.divergence
-    generic = np.random.default_rng(0).uniform(0.4, 1, scenario.size) * (-1) ** np.arange(
-        scenario.size
-    )
-    for length in (0.3, -0.3, 0.01):
-        point = divergence.origin + length * generic * divergence.scale
-        if divergence.allows(point):
-            moved = scenario.moved(divergence.chart.outward(point))
-            if found := _slopes(moved, evidence, scenario.short_steps):
-                return found
-    return None
-
-
-def _longer(scenario: Scenario, evidence: Evidence) -> tuple[int | None, int | None]:
-    """The shortest horizon without the ridge, and the longest one tried."""
-    structure = scenario.structure
-    limit = min((column.shape[-1] for column in structure.inputs.values()), default=10**9)
-    listed = [step for schedule in structure.times.values() for step in schedule.steps]
-    cheap = scenario.methods.is_exact and not structure.continuous
-    usual = max(2 * scenario.steps, 100) if cheap else scenario.steps + EXTRA_STEPS
-    longest = min(max([usual, *listed]), limit)
-    if longest <= scenario.steps:
-        return None, None
-    longer = Scenario(structure, longest, scenario.longest)
-    longer.longest = max(scenario.longest, longest - EXTRA_STEPS)
-    rank = _solid(longer, evidence, longest)
-    if rank != scenario.size:
-        return None, None if rank is None else longest
-    short, long = scenario.steps, longest
-    while long - short > 1:
-        middle = min(2 * short + 1, (short + long) // 2)
-        short, long = (
-            (short, middle) if _solid(longer, evidence, middle) == scenario.size else (middle, long)
-        )
-    return long, longest
+    return holds_on(scenario.structure, _traced(walks, divergence.chart)) if alike else None

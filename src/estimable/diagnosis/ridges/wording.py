@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from estimable.diagnosis.ridges.sample import Array
 from estimable.diagnosis.ridges.terms import LOGARITHM, Indices, Terms
-from estimable.symbolic.expression import ONE, ZERO, Expr, exp, sqrt
+from estimable.symbolic.expression import ONE, ZERO, Expr, apply, exp, sqrt, walk
+from estimable.symbolic.printing import to_text
 
 Weight = Fraction | float
 
@@ -63,6 +64,29 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
     if length <= _SHORT or logged in (0, len(rows)):
         for digits in range(1, _MOST_DIGITS + 1):
             yield _formula(forms, [_rounded(ratio, digits) for ratio in best], logged)
+
+
+def plainly(formula: Expr) -> str:
+    """As text, with 2 * a for a / 0.5 and for a * 2."""
+    new: dict[Expr, Expr] = {}
+    for node in walk([formula]):
+        args = [new[arg] for arg in node.args]
+        match node.op, [arg.op == "number" for arg in args]:
+            case "divide", [False, True] if args[1].value and _is_short(
+                1 / args[1].value, args[1].value
+            ):
+                new[node] = _rounded(1 / args[1].value, _MOST_DIGITS) * args[0]
+            case "multiply", [False, True]:
+                new[node] = args[1] * args[0]
+            case _:
+                new[node] = apply(node.op, *args) if args else node
+    return to_text(new[formula])
+
+
+def _is_short(number: float, reciprocal: float) -> bool:
+    """Whether it is above 1, and takes no more digits than its reciprocal or than a short one."""
+    own, other = _digits(np.array([number, reciprocal]), 1e-12)
+    return abs(number) > 1 and own <= max(other, _SHORT) and own <= _MOST_DIGITS
 
 
 def _rounded(number: float, digits: int) -> float:

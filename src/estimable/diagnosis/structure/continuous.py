@@ -42,12 +42,12 @@ def in_time(system: System, experiment: Experiment, stretches: Sequence[Stretch]
     whole = _dosed(whole, system, stretches)
 
     def resolved(dynamics: Dynamics) -> Dynamics:
-        dynamics = dynamics.mapped(lambda formulas: substitute(formulas, given.values))
+        dynamics = dynamics.holding(given.values)
         if varied & symbols_of(dynamics.rates.values()):
             raise Uncovered("the equations change")
         dynamics = _without_increments(dynamics, system, regular=not stretches)
         for constants in (experiment.constants, system.constants):
-            dynamics = dynamics.mapped(lambda each, c=constants: substitute(each, _meanings(c)))  # type: ignore[misc]
+            dynamics = dynamics.holding(_meanings(constants))
         return _checked(dynamics, system)
 
     return replace(resolved(whole), opening=whole.opening and resolved(whole.opening))
@@ -84,8 +84,9 @@ def _dosed(dynamics: Dynamics, system: System, stretches: Sequence[Stretch]) -> 
 
 def _without_increments(dynamics: Dynamics, system: System, regular: bool) -> Dynamics:
     """The rate at which a state grows, as in C[t] - C[t-1], says all that its increments do."""
-    increments = {x - symbol(x.value[0], 1): x for x in dynamics.rates if x is not TIME}
-    marks = {increment: symbol("increment", x) for increment, x in increments.items()}
+    increments = {x - symbol(x.value[0], 1): rate for x, rate in dynamics.rates.items()}
+    increments |= {symbol(x.value[0], 1) - x: -rate for x, rate in dynamics.rates.items()}
+    marks = {increment: symbol("increment", increment) for increment in increments}
     marked = substitute(map(peeled, dynamics.outputs), marks)
     counted = [output for output in marked if output.symbols & {*marks.values()}]
     fixed = {*marks.values(), *map(symbol, [*system.parameters, *system.constants])}
@@ -94,7 +95,7 @@ def _without_increments(dynamics: Dynamics, system: System, regular: bool) -> Dy
         return dynamics
     if not (symbols_of(counted) <= fixed and is_affine(counted, marks.values())):
         return dynamics
-    rates = {marks[increment]: length * dynamics.rates[x] for increment, x in increments.items()}
+    rates = {marks[increment]: length * rate for increment, rate in increments.items()}
     return replace(dynamics, outputs=tuple(substitute(marked, rates)), faithful=False)
 
 

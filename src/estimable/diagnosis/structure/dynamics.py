@@ -12,7 +12,7 @@ from estimable.diagnosis.structure.elementary import (
 )
 from estimable.model.system import symbols_of
 from estimable.symbolic.derivative import is_affine
-from estimable.symbolic.expression import Expr, walk
+from estimable.symbolic.expression import Expr, Operand, number, substitute, walk
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ class Dynamics:
             outputs=outputs,
             hidden=dict(zip(self.hidden, hidden, strict=True)),
         )
+
+    def holding(self, values: Mapping[Expr, Operand]) -> Dynamics:
+        """With values in place of these symbols."""
+        meanings = {name: number(value) for name, value in values.items()}
+        return self.mapped(lambda formulas: substitute(formulas, meanings))
 
     def seen_through(self, outputs: Iterable[Expr], parameters: Iterable[Expr]) -> Dynamics:
         """Only these outputs and the states that bear on them, in elementary operations."""

@@ -13,7 +13,7 @@ from estimable.diagnosis.structure.modular import Residues
 from estimable.diagnosis.structure.rank import Point, Rank, generic_rank
 from estimable.model.lowering import lower
 from estimable.model.structure import Structure
-from estimable.model.system import symbols_of
+from estimable.model.system import System, symbols_of
 from estimable.symbolic.expression import Expr, symbol
 
 BUDGET = 6_000_000  # multiplications, which take about a second
@@ -47,6 +47,10 @@ class Exact:
         columns = zip(self.point.values, self.kernel.T, strict=True)
         return [name.value[0] for name, column in columns if column.any()]
 
+    def is_met(self, rank: int | None, lost: Sequence[str]) -> bool:
+        """Whether a numerical rank and its lost parameters are these, which proves a mere bound."""
+        return rank == self.rank and list(lost) == self.unobservable
+
     @property
     def chance_of_error(self) -> float:
         """By the lemma of Schwartz and Zippel. Full rank at one point is full generic rank."""
@@ -62,11 +66,13 @@ def exact_structure(structure: Structure) -> Exact | None:
         return None
 
 
+def written_system(structure: Structure) -> System:
+    return replace(structure.system, parameters=structure.parameters, constants=structure.constants)
+
+
 def experiments_of(structure: Structure) -> Iterator[Dynamics]:
     """One for each experiment that differs from the others in more than its times."""
-    system = replace(
-        structure.system, parameters=structure.parameters, constants=structure.constants
-    )
+    system = written_system(structure)
     line, seen = structure.timeline, set()
     # An input that holds for a series says less than one that may change.
     inputs = {symbol(name, 0) for name in system.inputs}

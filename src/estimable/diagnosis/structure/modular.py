@@ -42,6 +42,11 @@ class Span:
     def rank(self) -> int:
         return len(self.pivots)
 
+    def copy(self) -> Span:
+        other = Span(0, self.prime)
+        other.basis, other.pivots = self.basis.copy(), self.pivots.copy()
+        return other
+
     def remainder(self, row: Residues) -> Residues:
         """The part of a row that lies outside the span."""
         weights = row[self.pivots]

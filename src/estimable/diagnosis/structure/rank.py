@@ -35,6 +35,11 @@ class Point:
     def random(cls, field: Field, parameters: Iterable[Expr]) -> Point:
         return cls(field, {name: field.draw(field.lanes, 2) for name in parameters})
 
+    @classmethod
+    def at(cls, field: Field, values: Mapping[Expr, float]) -> Point:
+        rows = {name: [[field.literal(value), 0]] * field.lanes for name, value in values.items()}
+        return cls(field, {name: np.array(own, dtype=object) for name, own in rows.items()})
+
     def moving(self, directions: Residues | None = None) -> dict[Expr, Residues]:
         """The parameters, with their derivatives along each row, or else each axis."""
         columns = identity(len(self.values)) if directions is None else directions.T
@@ -136,4 +141,4 @@ def _without_resting_states(dynamics: Dynamics, point: Point) -> Dynamics:
         dynamics,
         rates={x: rate for x, rate in dynamics.rates.items() if x not in resting},
         starts={x: start for x, start in dynamics.starts.items() if x not in resting},
-    ).mapped(lambda formulas: substitute(formulas, resting))
+    ).holding(resting)
