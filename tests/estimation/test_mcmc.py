@@ -94,15 +94,15 @@ def assert_agrees_with_quadrature(methods, posterior, which, sampler="hmc"):
 
 def test_normal_mean_and_variance_match_the_closed_form(tmp_path):
     steps = 15
-    methods, posterior, which = problem(written(tmp_path, NORMAL), steps, count=32)
+    methods, posterior, which = problem(written(tmp_path, NORMAL), steps, count=16)
     z = posterior.likelihood.data.table(["z"])[:, 0, :, 0]
     squares = steps * z.var(axis=1)
     sampled = sample_modes(methods, posterior, which)
     # Under flat priors the mean is Student, and the variance inverse gamma of shape (T - 3) / 2.
     mean_spread = np.sqrt(squares / (steps - 5) / steps)
     for errors, noise in [
-        ((sampled.values[:, 0] - z.mean(axis=1)) / mean_spread, 0.1),
-        (sampled.values[:, 1] / (squares / (steps - 1)) - 1, 0.05),
+        ((sampled.values[:, 0] - z.mean(axis=1)) / mean_spread, 0.07),
+        (sampled.values[:, 1] / (squares / (steps - 1)) - 1, 0.035),
     ]:
         # Each mode has the noise of its own draws, so the data sets are judged together.
         assert np.sqrt(np.mean(errors**2)) < noise

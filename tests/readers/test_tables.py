@@ -6,17 +6,20 @@ import pandas as pd
 import pytest
 
 from estimable import DataError
-from estimable.readers.tables.columns import read_columns
+from estimable.readers.tables.file import from_file, read_column
 
 NAN = np.nan
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, names=("y",), **options):
+    def read(content, names=("y",)):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_columns(path, names, **options)
+        if len(names) == 1:
+            return {names[0]: read_column(path, names[0])}
+        table = from_file(path, [names], names)
+        return {name: table.numbers(column) for name, column in table.find(names, names).items()}
 
     return read
 
@@ -34,6 +37,11 @@ def read(tmp_path):
         'y\n1200.5\n""\n-2\n\n',
         "y\n1200,5\nNA\n-2\n",
         "y,w\n1200.5,1\n,\n-2,\n",
+        '"Long" field, second cut\nt,y\n1,1200.5\n2,\n3,-2\n',
+        'A 5" pipe; "open\nt,y\n1,1200.5\n2,\n3,-2\n',
+        "Variable,y,2020\nt,y\n1,1200.5\n2,\n3,-2\n",
+        "y,traps\n1200.5,1;2;3\n,4;5;6\n-2,7;8;9\n",
+        '"plot\n(number)",y\n1,1200.5\n2,\n3,-2\n',
         "Débit\nt,y\n1,1200.5\n2,\n3,-2\n".encode("cp1252"),
     ],
 )
@@ -66,7 +74,9 @@ def test_the_rest_of_the_table_settles_a_doubtful_mark(read, content, expected):
         ("t,y\n1,2\n2,3\n3,1,5\n", 4, "this row has 3"),
         ("t,y\n1,2\n2,3\nSource: a book\n", 4, "this row has 1"),
         ("t,y\n1,2\n2,3\nTotal,5\n", 4, "summary"),
-        ("t,y\n1,2\n2,<0.1\n", 3, "'<0.1' is not a number"),
+        ("ward,y\nTotal,5\nAsh,2\nElm,3\n", 2, "total"),
+        ("ward,y\nAsh,2\nElm,3\nFir,1\nOak,4\nYew,2\nSumme,12\n", 7, "total"),
+        ("t,y\n1,2\n2,<0.1\n", 3, "'<0.1', which is not a number"),
         ("t,y\n1,1e999\n", 2, "too large"),
         ('t,y\n1,2\n"2,3\n3,4\n', 3, "quotes"),
         ("t,yy\n1,2\n", 1, "Did you mean 'yy'?"),
@@ -84,11 +94,14 @@ def test_what_would_take_a_guess_is_refused(read, content, line, words):
     assert words in str(caught.value)
 
 
-def test_labels_optional_columns_and_names_that_differ_in_case(read):
-    content = "Series,S,s,u\nAnna,1,2,3\n,,,\n007,4,5,6\n"
-    columns = read(content, ["s", "S"], optional=["u", "v"], label="series")
-    expected = {"s": [2, 5], "S": [1, 4], "u": [3, 6], "series": ["Anna", "007"]}
-    assert {name: column.tolist() for name, column in columns.items()} == expected
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_a_header_with_an_accent(read, encoding):
+    assert read("année;débit\n1;2,5\n".encode(encoding), ["débit"])["débit"] == [2.5]
+
+
+def test_names_that_differ_in_case(read):
+    columns = read("Series,S,s\nAnna,1,2\n007,4,5\n", ["s", "S"])
+    assert {name: column.tolist() for name, column in columns.items()} == {"s": [2, 5], "S": [1, 4]}
     with pytest.raises(DataError, match="no column 's'"):
         read("S\n1\n", ["S", "s"])
 
@@ -119,5 +132,5 @@ def test_any_text_is_read_or_refused_clearly(read, rounds):
             rng.choices(pieces, k=rng.randrange(12))
         )
         with contextlib.suppress(DataError):
-            sizes.append(len(read(content, label="id")["y"]))
+            sizes.append(len(read(content)["y"]))
     assert min(sizes) >= 1

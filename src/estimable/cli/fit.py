@@ -17,6 +17,15 @@ def add_to(commands: shared.Commands) -> None:
         "--series", metavar="COLUMN", help="the column that labels each series (default: series)"
     )
     parser.add_argument(
+        "--time",
+        metavar="COLUMN",
+        help="the column of times or dates, or none to read the rows as they stand (default: one "
+        "named time, date, year, day or t, or the only column of dates)",
+    )
+    parser.add_argument(
+        "--count", metavar="COLUMN", help="the column that says how many series share a history"
+    )
+    parser.add_argument(
         "--evaluate",
         action="store_true",
         help="no search: the log likelihood and the states at the model's own values",
@@ -31,9 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     from estimable.cli.console import show_findings
     from estimable.study.fit import fit
 
-    report = interruptible(
-        fit, model, arguments.data, series=arguments.series, evaluate=arguments.evaluate
-    )
+    options = {name: getattr(arguments, name) for name in ("series", "time", "count", "evaluate")}
+    report = interruptible(fit, model, arguments.data, **options)
     show_findings(report, arguments.json)
     if arguments.out is not None:
         report.save(arguments.out)

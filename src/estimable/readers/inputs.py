@@ -15,11 +15,11 @@ def read_input(name: str, entry: InputEntry, folder: Path) -> Floats:
         raise ModelError(f"The input '{name}' needs numbers or a file.", example("inputs"))
     if entry.file is None:
         return input_array(name, entry.values)
-    from estimable.readers.tables.columns import read_columns
+    from estimable.readers.tables.file import read_column
 
     column = entry.column or name
     try:
-        values = read_columns(folder / entry.file, [column])[column]
+        values = read_column(folder / entry.file, column)
     except DataError as error:
         # Point at the model's line, and keep the table's own place in the message.
         inner = DataError(error.cause, place=error.place)

@@ -8,7 +8,7 @@ import numpy as np
 from estimable.arrays import Floats
 from estimable.report.blocks import Block, Picture
 from estimable.report.findings import Findings
-from estimable.report.reading import title
+from estimable.report.reading import time_type, title
 from estimable.report.text import fit_document
 from estimable.results.check import Verdict
 from estimable.results.fit import Estimate, Fit, Panel
@@ -54,16 +54,17 @@ class FitReport(Findings[Fit]):
         import xarray
 
         result = self.result
+        steps = max(len(row) for panel in result.data.values() for row in panel)
         coordinates: dict[str, Sequence[str | int]] = {
             "parameter": list(result.parameters),
             "series": result.series or [0],
-            "step": range(1, result.T + 1),
+            "step": range(1, steps + 1),
             "observed": list(result.data),
             **({"state": list(result.states)} if result.states else {}),
         }
 
         def stacked(dimension: str, panels: list[Panel]) -> tuple[tuple[str, ...], Floats]:
-            values = np.full((len(coordinates["series"]), result.T, len(panels)), np.nan)
+            values = np.full((len(coordinates["series"]), steps, len(panels)), np.nan)
             for column, panel in enumerate(panels):
                 for series, row in enumerate(panel):
                     values[series, : len(row), column] = np.array(row, float)
@@ -73,6 +74,13 @@ class FitReport(Findings[Fit]):
             "observations": stacked("observed", list(result.data.values())),
             "fitted": stacked("observed", [result.fitted.get(name, []) for name in result.data]),
         }
+        if result.censored:
+            variables["censored"] = stacked(
+                "observed", [result.censored.get(n, []) for n in result.data]
+            )
+        if result.times:
+            padded = [[*own, *[None] * (steps - len(own))] for own in result.times]
+            variables["time"] = ("series", "step"), np.array(padded, time_type(result))
         for field in ("estimate", "sd", "lower", "upper"):
             figures = [getattr(each, field) for each in result.parameters.values()]
             variables[field] = ("parameter",), np.array(figures, float)

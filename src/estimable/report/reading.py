@@ -33,6 +33,11 @@ def title(result: Check | Fit | Plan | Sweep) -> str:
     return plain(str(result.model.get("title") or "")) or "Untitled model"
 
 
+def time_type(result: Fit) -> str:
+    """NumPy's type for the times of a fit."""
+    return "datetime64[s]" if result.times and isinstance(result.times[0][0], str) else "float64"
+
+
 def ascending(result: Check) -> list[Horizon]:
     return sorted(result.horizons, key=lambda horizon: horizon.T)
 

@@ -31,6 +31,15 @@ class SmoothedState(Record):
     upper: Panel
 
 
+class TimeColumn(Record):
+    """How the table's times were read."""
+
+    column: str
+    step: str | None = None  # in discrete time: its length, such as "3 days"
+    absent: int = 0  # steps for which the table has no row
+    counted: str | None = None  # in continuous time: from where, and in what unit
+
+
 class Fit(Record):
     format: int = FORMAT
     model: dict[str, Any]  # the model file's keys, with the data's inputs and the first guess
@@ -52,7 +61,11 @@ class Fit(Record):
     agreeing_starts: int  # those that reached the highest maximum
     T: int
     series: list[str]  # the labels; empty for a table without any
+    counts: list[int] = []  # how many series share each history, if the table says
+    time: TimeColumn | None = None
+    times: list[list[float | str | None]] = []  # a number or a date for each step that has a row
     data: dict[str, Panel]
+    censored: dict[str, Panel] = {}  # -1 or 1 where the value is below or above `data`
     fitted: dict[str, Panel] = {}  # each observation's mean, given the smoothed states
     states: dict[str, SmoothedState] = {}
     diagnosis: Horizon  # its "truth" is the estimate, moved just inside any bound

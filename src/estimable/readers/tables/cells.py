@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from estimable.arrays import Floats
 from estimable.errors import DataError
 from estimable.readers.formulas.tokens import MINUS_SIGNS
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_SIDES = {"<": -1.0, ">": 1.0}
+_UNQUANTIFIED = re.compile(r"(?i)blq|bql|bloq|< ?l?loq")
 _GROUPERS = " '’\u00a0\u202f\u2009"
 _MINUS = str.maketrans(dict.fromkeys(MINUS_SIGNS, "-"))
 _OTHER = {".": ",", ",": "."}
@@ -26,7 +28,7 @@ _TO_PYTHON = {mark: str.maketrans(mark, ".", other + _GROUPERS) for mark, other 
 
 
 class CellError(DataError):
-    """A cell that cannot be read, with its position in the column."""
+    """A cell that cannot be read, with its position in the column. The cause follows "which"."""
 
     def __init__(self, index: int, cause: str, fix: str) -> None:
         super().__init__(cause, fix)
@@ -37,7 +39,7 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def numbers(cells: Sequence[str], others: Iterable[str], delimiter: str) -> NDArray[np.float64]:
+def numbers(cells: Sequence[str], others: Iterable[str], delimiter: str) -> Floats:
     """NaN where missing. `others`, the rest of the table, settle what 1,234 and 1.234 mean."""
     filled = {
         index: cell.translate(_MINUS) for index, cell in enumerate(cells) if not is_missing(cell)
@@ -47,8 +49,18 @@ def numbers(cells: Sequence[str], others: Iterable[str], delimiter: str) -> NDAr
     for index, cell in filled.items():
         values[index] = float(cell.translate(_TO_PYTHON[mark]))
         if math.isinf(values[index]):
-            raise CellError(index, f"{cell!r} is too large.", "Use larger units.")
+            raise CellError(index, "is too large", "Use larger units.")
     return values
+
+
+def measurements(
+    cells: Sequence[str], others: Iterable[str], delimiter: str
+) -> tuple[Floats, Floats]:
+    """Like `numbers`, with -1 for <0.1 and 1 for >50. `BLQ` is -1 with no number."""
+    cells = ["<" if _UNQUANTIFIED.fullmatch(cell) else cell for cell in cells]
+    sides = np.array([_SIDES.get(cell[:1], 0.0) for cell in cells])
+    limits = [cell[1:].lstrip() if side else cell for cell, side in zip(cells, sides, strict=True)]
+    return numbers(limits, others, delimiter), sides
 
 
 def _marks(cell: str) -> set[str]:
@@ -61,10 +73,10 @@ def _decimal_mark(cells: dict[int, str], others: Iterable[str], delimiter: str) 
     for index, cell in cells.items():
         if not (marks := _marks(cell)):
             fix = "Write plain numbers, without units; for a missing one, nothing or NA."
-            raise CellError(index, f"{cell!r} is not a number.", fix)
+            raise CellError(index, "is not a number", fix)
         possible &= marks
         if not possible:
-            cause = f"{cell!r} does not use the decimal mark of the rows above."
+            cause = "does not use the decimal mark of the rows above"
             raise CellError(index, cause, "Use a decimal point throughout.")
     if len(possible) == 1:
         return possible.pop()
@@ -79,7 +91,7 @@ def _decimal_mark(cells: dict[int, str], others: Iterable[str], delimiter: str) 
         if shown or usual not in cells[index]:
             raise CellError(
                 index,
-                f"the mark in {cells[index]!r} may set off decimals or thousands.",
+                "has a mark that may set off decimals or thousands",
                 "Save the numbers with a decimal point and without a thousands separator, and the "
                 "columns with commas between them.",
             )

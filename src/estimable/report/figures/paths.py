@@ -5,17 +5,20 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator
 
+from estimable.arrays import Floats
 from estimable.report.blocks import Picture
 from estimable.report.figures import style
 from estimable.report.figures.choice import choose
 from estimable.report.figures.panels import picture
-from estimable.report.reading import Reported
+from estimable.report.reading import Reported, time_type
 from estimable.results.fit import Fit, Panel
 
 _MOST_PANELS = 6
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PINK, style.GREY)
+_MARKS = {0: (".", "data"), -1: ("v", "below this limit"), 1: ("^", "above this limit")}
 _WIDE = (7.0, 3.2)  # inches
 
 
@@ -23,13 +26,17 @@ def data(report: Reported[Fit], name: str | None = None, ax: Axes | None = None)
     """One observed variable, with its mean under the fitted model."""
     result = report.result
     name = choose(name, result.data, "data")
-    ax = _axes(ax, name)
+    ax = _axes(ax, result, name)
     for series, colour, label in _series(result):
-        steps, values = _path(result.data[name], series)
+        steps, values = _path(result, result.data[name], series)
         dots = colour if label else style.INK
-        ax.plot(steps, values, ".", color=dots, markersize=4, label=label or "data")
+        sides = np.array(result.censored[name][series]) if name in result.censored else 0 * steps
+        for side, (marker, meaning) in _MARKS.items():
+            if (at := sides == side).any():
+                said = meaning if not label else None if side else label
+                ax.plot(steps[at], values[at], marker, color=dots, markersize=4, label=said)
         if name in result.fitted:
-            line = _path(result.fitted[name], series)
+            line = _path(result, result.fitted[name], series)
             ax.plot(*line, color=colour, linewidth=1.3, label=None if label else "fitted mean")
     style.legend(ax)
     return ax
@@ -40,10 +47,10 @@ def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | No
     result = report.result
     name = choose(name, result.states, "smoothed state")
     state = result.states[name]
-    ax = _axes(ax, name, " (not observable)" * (state.observable is False))
+    ax = _axes(ax, result, name, " (not observable)" * (state.observable is False))
     for series, colour, label in _series(result):
-        steps, estimate = _path(state.estimate, series)
-        lower, upper = _path(state.lower, series)[1], _path(state.upper, series)[1]
+        steps, estimate = _path(result, state.estimate, series)
+        lower, upper = _path(result, state.lower, series)[1], _path(result, state.upper, series)[1]
         ax.plot(steps, estimate, color=colour, linewidth=1.3, label=label or "smoothed state")
         if (upper > lower).any():
             band = None if label else "95% band"
@@ -67,10 +74,18 @@ def pictures(report: Reported[Fit]) -> Iterator[Picture]:
             yield picture(f"figure-{draw.__name__.replace('_', '-')}.png", caption, panels, _WIDE)
 
 
-def _axes(ax: Axes | None, name: str, remark: str = "") -> Axes:
+def _axes(ax: Axes | None, result: Fit, name: str, remark: str = "") -> Axes:
     ax = style.axes(ax, _WIDE)
-    ax.xaxis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=True))
-    style.label(ax, style.literal(name) + remark, "step t")
+    if time_type(result) == "float64":
+        whole = not (result.time and result.time.counted)
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=whole))
+    else:
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axis = (
+        style.literal(result.time.column) if result.time else "time" if result.times else "step t"
+    )
+    style.label(ax, style.literal(name) + remark, axis)
     return ax
 
 
@@ -81,5 +96,11 @@ def _series(result: Fit) -> Iterator[tuple[int, str, str]]:
         yield series, colour, label and f" {style.literal(label, 12)}"  # Matplotlib hides "_a"
 
 
-def _path(panel: Panel, series: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.arange(1, len(panel[series]) + 1), style.floats(panel[series])
+def _path(result: Fit, panel: Panel, series: int) -> tuple[Floats, Floats]:
+    """Times and values. An absent step lies evenly between its neighbours."""
+    steps, values = np.arange(1.0, len(panel[series]) + 1), style.floats(panel[series])
+    if not result.times:
+        return steps, values
+    times = np.array(result.times[series], time_type(result))
+    times = date2num(times) if times.dtype.kind == "M" else times
+    return np.interp(steps, steps[np.isfinite(times)], times[np.isfinite(times)]), values

@@ -1,6 +1,7 @@
 """What the terminal and the page say of a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 
 from estimable.report.blocks import Answer, Block, Heading, Paragraph, Table
 from estimable.report.reading import quantities
@@ -10,18 +11,19 @@ from estimable.report.text.answer import answer
 from estimable.report.text.methods import decision
 from estimable.report.text.precision import weak_advice
 from estimable.report.words import MISSING, listing, number, to_precision
-from estimable.results.fit import Estimate, Fit
+from estimable.results.fit import Estimate, Fit, Panel, TimeColumn
 
 
 def overview(result: Fit) -> list[Block]:
     if result.evaluated:
         unfitted = Paragraph("These are the model's own values: nothing was estimated or judged.")
-        return [_estimates(result), unfitted, *map(Paragraph, result.notes)]
+        return [_estimates(result), *_time(result), unfitted, *map(Paragraph, result.notes)]
     failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
     return [
         *([] if result.converged else [failed]),
         *([answer(result.diagnosis, "at the fitted values")] if _is_judged(result) else []),
         _estimates(result),
+        *_time(result),
         Heading("What to do"),
         *_advice(result),
     ]
@@ -29,6 +31,36 @@ def overview(result: Fit) -> list[Block]:
 
 def _is_judged(result: Fit) -> bool:
     return result.converged or result.verdict != "inconclusive"
+
+
+def _sample(result: Fit) -> str:
+    def total(panels: Iterable[Panel], test: Callable[[float | None], object]) -> int:
+        rows = (
+            pair
+            for panel in panels
+            for pair in zip(panel, result.counts or repeat(1), strict=False)
+        )
+        return sum(count * sum(bool(test(cell)) for cell in row) for row, count in rows)
+
+    size = total(result.data.values(), lambda cell: cell is not None)
+    series = sum(result.counts) or len(result.series)
+    remarks = {"censored": total(result.censored.values(), bool)}
+    if not (result.time and result.time.counted):  # at free times, nothing can be missing
+        remarks["missing"] = total(result.data.values(), lambda cell: cell is None)
+    said = ", ".join(f"{count} {kind}" for kind, count in remarks.items() if count)
+    caption = f"{size} observation{'s' * (size != 1)}" + f" in {series} series" * (series > 1)
+    return caption + f" ({said})" * bool(said)
+
+
+def _time(result: Fit) -> Iterator[Paragraph]:
+    match result.time:
+        case TimeColumn(column=column, step=str(step), absent=absent):
+            gaps = f"{absent or 'no'} step{'s are' if absent > 1 else ' is'} absent"
+            yield Paragraph(f"Time is read from '{column}': a step is {step}, and {gaps}.")
+        case TimeColumn(column=column, counted=str(counted)):
+            yield Paragraph(f"Time is read from '{column}', and counts {counted}.")
+        case TimeColumn(column=column):
+            yield Paragraph(f"The rows are in the order of '{column}', and dt gives each step.")
 
 
 def _estimates(result: Fit) -> Table:
@@ -44,11 +76,7 @@ def _estimates(result: Fit) -> Table:
                 tables.status(verdicts[name]) if name in verdicts else "yes",
             ]
         )
-    cells = [cell for panel in result.data.values() for row in panel for cell in row]
-    missing = cells.count(None)
-    caption = f"{len(cells) - missing} observation{'s' * (len(cells) - missing != 1)}"
-    caption += f" in {len(result.series)} series" * (len(result.series) > 1)
-    caption += f" ({missing} missing)" * (missing > 0)
+    caption = _sample(result)
     if result.log_likelihood is not None:
         caption += f", log likelihood {result.log_likelihood:.2f}"
     if result.aic is not None and result.bic is not None:

@@ -23,14 +23,15 @@ class Problem:
 
     scenario: Scenario
     values: Floats  # (series, steps, observed)
+    sides: Floats | None  # -1 or 1 where a value is only the limit that it lay beyond
     method: Method
     error: float = 0.0  # of the log likelihood
 
     @classmethod
-    def of(cls, scenario: Scenario, values: Floats) -> Problem:
+    def of(cls, scenario: Scenario, values: Floats, sides: Floats | None = None) -> Problem:
         """With a grid filter where there is one, since it needs no guess of the states."""
         decisive = scenario.refined(ROUGH)
-        return cls(scenario, values, decisive.level if decisive else scenario.methods.main)
+        return cls(scenario, values, sides, decisive.level if decisive else scenario.methods.main)
 
     @cached_property
     def guess(self) -> Data:
@@ -40,7 +41,7 @@ class Problem:
         return Data.simulated(structure, 0.05 * noise, steps, self.scenario.room)
 
     def posterior(self, root: Floats | None = None) -> Posterior:
-        data = Data.observed(self.guess, self.values)
+        data = Data.observed(self.guess, self.values, self.sides)
         setup = FitSetup(self.method.name, np.eye(self.scenario.size) if root is None else root)
         compiled = Likelihood.quickest(self.method, data).compiled
         return setup.posterior(self.scenario.methods, data, compiled)
@@ -53,7 +54,7 @@ class Problem:
     def refined(self, theta: Floats, wanted: float) -> Problem:
         """With the cheapest likelihood that is within `wanted` of the next at these points.
         Importance sampling is only asked for an error that hardly moves an estimate."""
-        methods, data = self.scenario.methods, Data.observed(self.guess, self.values)
+        methods, data = self.scenario.methods, Data.observed(self.guess, self.values, self.sides)
 
         def heights(method: Method) -> Floats:
             return Likelihood.quickest(method, data)(theta, np.zeros(len(theta), dtype=int))
