@@ -18,6 +18,7 @@ from estimable.symbolic.backend import Array
 
 _GROUP = 64  # lanes; compiled code needs a fixed number
 _COMPILED_STAGES = 7  # its tolerance is not known beforehand
+_CREEPING = 1000  # tolerances by which a step moves the states, up to which it may be Euler's
 _TIGHTEST = 1e-13
 _ROUNDING = 4e-16
 _UNDERFLOW = 1e-290
@@ -159,6 +160,18 @@ class _Solver:
 
         trial = Trial(state.time, state.y, before, h, active, state.foreseen, excess)
         (y, error, stages), after = stepper(system, trial)
+        if system.equations.jumps:
+            # Stages on both sides of a jump can keep the states short of it for ever. Euler's
+            # method crosses it, and is as good on a step that hardly moves them.
+            euler = h * before.rates
+            is_tiny = (excess(euler, state.y) < _CREEPING) & (
+                h * before.speed < self.tolerance**0.5
+            )
+            y, error = xp.where(is_tiny, state.y + euler, y), xp.where(is_tiny, 0.0, error)
+            stages = (
+                stages if xp is not np else np.concatenate([stages[:, :, :-1], y[:, :, None]], 2)
+            )
+            after = system.gauge(state.time + h, y)
         error, size = abs(error), y
         if system.equations.tests:
             # A method's own estimate can miss a jump in the right side.
