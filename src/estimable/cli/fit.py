@@ -11,7 +11,10 @@ def add_to(commands: shared.Commands) -> None:
     parser = commands.add_parser("fit", help=summary, description=summary.capitalize() + ".")
     shared.add_model(parser)
     parser.add_argument(
-        "data", metavar="DATA.csv", help="a row for each step, a column for each observed variable"
+        "data",
+        metavar="DATA.csv",
+        nargs="?",
+        help="a row for each step, a column for each observed variable (none for a PEtab problem)",
     )
     parser.add_argument(
         "--series", metavar="COLUMN", help="the column that labels each series (default: series)"

@@ -1,10 +1,11 @@
 """Estimates, intervals and smoothed states from real data, and the verdict at the fitted values."""
 
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 
-from estimable.diagnosis.scenario import Scenario
+from estimable.diagnosis.scenario import TOLERANCE, Scenario
 from estimable.likelihood.data import ONLY
 from estimable.readers.model import Model
 from estimable.readers.tables.data import read_observations
@@ -19,7 +20,7 @@ from estimable.study.settings import require_model, versions
 
 def fit(
     model: Model,
-    data: object,
+    data: object = None,
     *,
     series: str | None = None,
     time: str | None = None,
@@ -32,6 +33,7 @@ def fit(
         data: The path of a CSV file, a pandas DataFrame or a dict of arrays: one row for each
             step, and a column for each observed variable. Empty cells and NaN are missing. A
             column with the name of an input replaces that input. Or else an event table.
+            A PEtab problem brings its own.
         series: The column that says which series each row belongs to. By default "series".
         time: The column of times or dates, or "none" to read the rows as they stand. By default
             one named time, date, year, day or t, or else the only column of dates.
@@ -49,7 +51,7 @@ def fit(
     problem, theta, horizon = solution.problem, solution.theta, solution.horizon
     horizon = horizon.model_copy(update={"T": scenario.structure.horizon(observations.steps)})
     likelihood = problem.posterior().likelihood
-    log_likelihood = likelihood(theta[None], ONLY)[0]
+    log_likelihood = replace(likelihood, tolerance=TOLERANCE)(theta[None], ONLY)[0]
     states = smoothed_states(problem.scenario.methods, likelihood, theta)
     fitted = fitted_values(likelihood, theta, states)
     panel, observed = observations.panel, list(enumerate(model.structure.observed))

@@ -15,6 +15,7 @@ from estimable.readers.tables.clock import read_clock, time_columns
 from estimable.readers.tables.file import from_file
 from estimable.readers.tables.memory import from_memory
 from estimable.readers.tables.observations import Observations, observations
+from estimable.readers.tables.own import has_own_data, own_observations
 from estimable.readers.tables.table import Table, folded
 from estimable.spelling import suggestion
 
@@ -29,6 +30,13 @@ def read_observations(
     count: str | None = None,
 ) -> Observations:
     """`data` is a path, a DataFrame or a dict of arrays. The other arguments name its columns."""
+    if has_own_data(model):
+        if data is not None or series or time or count:
+            cause = "A PEtab problem takes its data from its own measurement table."
+            raise SettingsError(cause, "Give no other table, and name no column.")
+        return own_observations(model)
+    if data is None:
+        raise SettingsError("There are no data to fit.", "Give a table: fit MODEL DATA.csv.")
     observed = model.structure.observed
     variables = [*observed, *model.inputs]
     for option, name in [("series", series), ("count", count)]:

@@ -90,7 +90,11 @@ def on_timeline(
     model = model.with_experiments(
         [_with_inputs(model, table, each, i) for i, each in enumerate(experiments)]
     )
-    line, observed = model.structure.timeline, model.system.observed
+    return rows_on_timeline(model, sources)
+
+
+def rows_on_timeline(model: Model, sources: Sequence[Indices]) -> Layout:
+    line, observed, experiments = model.structure.timeline, model.system.observed, model.experiments
     assert line
     rows = np.full((len(experiments), line.steps, len(observed)), -1)
     for i, experiment in enumerate(experiments):
