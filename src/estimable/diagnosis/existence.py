@@ -5,13 +5,13 @@ rests on. So only spreads that rest on few values are tried, by fitting a few da
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from estimable.arrays import Flags
 from estimable.diagnosis.dependence import in_calm_path, sources
 from estimable.diagnosis.divergence import Divergence, Unsure
+from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.fit_setup import FitSetup
 from estimable.diagnosis.scenario import Scenario
 from estimable.estimation.maxima import find_maxima
@@ -26,20 +26,16 @@ USUAL = 0.8  # a smaller share of data sets with a maximum is worth a note
 CLEAR = 0.75  # the share of the fits that must be seen to run off
 
 
-class Existence(NamedTuple):
-    lost: Flags  # the parameters that have no estimate
-    notes: tuple[str, ...] = ()
-
-
-def existence(scenario: Scenario, divergence: Divergence, setup: FitSetup) -> Existence:
-    """For a model without a ridge."""
+def existence(scenario: Scenario, evidence: Evidence, setup: FitSetup) -> tuple[Flags, list[str]]:
+    """The parameters that have no estimate, and a note if few data sets give one."""
     structure, methods = scenario.structure, scenario.methods
-    involved, with_counts = _involved(scenario, divergence)
+    involved, with_counts = _involved(scenario, evidence.divergence)
     names, method = np.array(list(structure.parameters)), methods.by_name()[setup.method]
     involved &= ~np.isin(names, setup.fixed)
+    none = np.zeros(scenario.size, bool)
     work = method.cost * scenario.steps * involved.sum() ** 2
-    if methods.edges or not 0 < work < MOST_WORK:
-        return Existence(involved & False)
+    if evidence.walks.pivots or methods.edges or not 0 < work < MOST_WORK:
+        return none, []
     root = triangular(setup.held_root(structure)[involved].T).T
     setup = replace(setup, root=root, fixed=tuple(names[~involved].tolist()))
     for count in TRIALS:
@@ -50,14 +46,14 @@ def existence(scenario: Scenario, divergence: Divergence, setup: FitSetup) -> Ex
             break
     if found := int(maxima.found.sum()):
         note = f"Only {found} of {count} trial data sets gave the likelihood a maximum."
-        return Existence(involved & False, (note,) * (found < USUAL * count))
+        return none, [note] * (found < USUAL * count)
     unbounded = np.mean(maxima.outcome == outcomes.UNBOUNDED)
     # Counts that are all 0 send an estimate off to infinity too, but other counts would not.
     if with_counts and unbounded < CLEAR:
-        return Existence(involved & False)
+        return none, []
     if unbounded + np.mean(maxima.outcome == outcomes.NO_FINITE_MAXIMUM) < CLEAR:
         raise Unsure("no maximum of the likelihood was found, because the optimiser failed")
-    return Existence(involved)
+    return involved, []
 
 
 def _involved(scenario: Scenario, divergence: Divergence) -> tuple[Flags, bool]:

@@ -5,6 +5,8 @@ import numpy as np
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.information import Information
+from estimable.diagnosis.plateaus import plateaus
+from estimable.estimation.space import Space
 from estimable.estimation.states import as_written
 from estimable.likelihood.data import Data
 from estimable.likelihood.method import Likelihood, Method
@@ -48,25 +50,31 @@ CLASSIFYING = 10**8  # operations for the chances of misclassification: about a 
 
 
 def quantities(
-    evidence: Evidence, ambiguous: Flags, information: Information | None
+    written: Space,
+    evidence: Evidence,
+    ambiguous: Flags,
+    absent: Flags,
+    information: Information | None,
 ) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
-    """The parameters, and the derived quantities."""
+    """The parameters, and the derived quantities. Those that are `absent` have no maximum."""
     divergence, walks, named = evidence.divergence, evidence.walks, Named(evidence)
     chart, space = divergence.chart, divergence.chart.space
     structure, size = space.structure, len(chart.origin)
-    truth, gradients, lost = named.truth, named.gradients, named.lost
+    truth = np.append(written.truth, written.evaluate(structure.derived.values(), written.truth))
+    gradients, lost = named.gradients, named.lost | named.gradients[:, absent].any(axis=1)
+    flat = plateaus(divergence, walks)
     # Along a singular direction an estimate converges, but too slowly to have a bound.
     flat_parts = (
         np.abs(gradients) @ np.abs(walks.singular.T)
         + 1e-3 * np.abs(gradients) @ divergence.scale[:, None]
     )
     slow = np.any(np.abs(gradients @ walks.singular.T) > 1e-4 * flat_parts, axis=1)
-    slow &= evidence.rank < size - len(walks.pivots)
+    slow &= evidence.rank < size - walks.held.sum()
     sd, error = information.sd(gradients) if information else np.full((2, len(truth)), np.nan)
     # Nor has a function without slope, such as a^2 at 0.
     own = {symbol(name) for name in structure.parameters}
     varies = [True] * size + [not own.isdisjoint(f.symbols) for f in structure.derived.values()]
-    level = ~gradients.any(axis=1) & np.array(varies)
+    level = ~gradients.any(axis=1) & np.array(varies) | gradients[:, walks.thresholds].any(axis=1)
     sd, error = (np.where(lost | slow | level, np.nan, figure) for figure in (sd, error))
     room = np.where(truth == 0, np.inf, np.abs(truth) * 1.25)
     one_sided = np.minimum(space.truth - space.lower, space.upper - space.truth)
@@ -80,6 +88,7 @@ def quantities(
             weak=bool(not lost[i] and (slow[i] or sd[i] > WEAK * room[i])),
             crlb_sd=sd[i],
             crlb_sd_error=error[i],
+            **(flat[i]._asdict() if i in flat else {}),
         )
         for i in range(len(truth))
     ]

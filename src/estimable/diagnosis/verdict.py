@@ -1,27 +1,28 @@
 """The default verdict at one horizon: flat directions, twins, then the existence of a maximum."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
-from estimable.arrays import Flags, Floats
+from estimable.arrays import Floats
 from estimable.diagnosis import names
-from estimable.diagnosis.dependence import names_in
 from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence, gather
-from estimable.diagnosis.existence import Existence, existence
+from estimable.diagnosis.existence import existence
 from estimable.diagnosis.fit_setup import FitSetup, choose_setup
 from estimable.diagnosis.information import Information, information
+from estimable.diagnosis.notes import doubts, notes
 from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
+from estimable.diagnosis.switches import beside_kinks
 from estimable.diagnosis.twins.confirm import find_twins
 from estimable.diagnosis.twins.remedies import remedies
 from estimable.estimation.space import Space
 from estimable.likelihood.method import Method
 from estimable.model.structure import Structure
-from estimable.numerics.ode.block import comparisons
 from estimable.results.check import Horizon, Quantity, State, Verdict
 
 
@@ -42,7 +43,8 @@ def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
         return Diagnosis(_inconclusive(scenario, str(doubt)), None)
 
 
-def _diagnose(scenario: Scenario) -> Diagnosis:
+def _diagnose(asked: Scenario) -> Diagnosis:
+    scenario = beside_kinks(asked)
     evidence = gather(scenario)
     walks, chart, methods = evidence.walks, evidence.divergence.chart, scenario.methods
     # Singular points are isolated. A slope that is missing all around belongs to a ridge.
@@ -53,45 +55,20 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
         )
     parameters = list(scenario.structure.parameters)
     fisher = None if methods.edges else _information(scenario, evidence)
-    search = find_twins(scenario, evidence)
-    fixed = tuple(parameters[i] for i in sorted(walks.pivots))
+    fixed = tuple(compress(parameters, walks.held))
     setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
     if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
         fisher = _information(scenario, evidence, methods.by_name()[better])
-    setup = replace(setup, twins=search.folds, rivals=search.rivals)
-    exists = (
-        Existence(walks.moving & False)
-        if fixed
-        else existence(scenario, evidence.divergence, setup)
+    twins = find_twins(scenario, evidence)
+    absent, few_maxima = existence(scenario, evidence, setup)
+    ridge, combinations = describe_ridge(scenario, evidence) if walks.pivots else (None, [])
+    own, derived = names.quantities(
+        Space(asked.structure), evidence, twins.ambiguous, absent, fisher
     )
-    own, derived = names.quantities(evidence, search.ambiguous, fisher)
-    twins = chart.outward(search.points)
-    fields: dict[str, Any] = {
-        "parameters": own,
-        "derived": derived,
-        "states": names.states(methods, evidence, search.points, scenario.distinct.data(256)),
-        "directions": describe(evidence.spectrum, parameters, evidence.rank),
-        "equivalent": [dict(zip(parameters, twin, strict=True)) for twin in search.values.tolist()],
-        "twin_remedies": remedies(parameters, chart.space.truth, twins),
-        "twin_starts": search.tried,
-        "notes": [*_notes(scenario, evidence), *exists.notes],
-    }
-    verdict: Verdict
-    determined = scenario.size - len(walks.pivots)
-    if walks.pivots:
-        fields["ridge"], fields["combinations"] = describe_ridge(scenario, evidence)
-        verdict = "not observable"
-        reason = f"The data determine {determined} of {_directions(scenario.size)}."
-    elif exists.lost.any():
-        verdict = "not observable"
-        reason = "The likelihood has no maximum for any design data set."
-        fields |= _without(scenario.structure, fields, exists.lost)
-    elif len(twins):
-        verdict = "locally observable"
-        reason = "The data determine every parameter nearby, but distant values fit equally well."
-    else:
-        verdict = "observable"
-        reason = "The data determine every parameter."
+    states = names.states(methods, evidence, twins.points, scenario.distinct.data(256))
+    if absent.any():
+        states = {n: each.model_copy(update={"observable": False}) for n, each in states.items()}
+    verdict, reason = _verdict(own, len(walks.pivots), absent.any(), len(twins.points))
     horizon = Horizon(
         T=scenario.steps,
         K=0,
@@ -99,32 +76,36 @@ def _diagnose(scenario: Scenario) -> Diagnosis:
         reason=reason,
         rank=evidence.rank,
         likelihood=evidence.method,
-        **fields,
+        parameters=own,
+        derived=derived,
+        states=states,
+        combinations=combinations,
+        equivalent=[dict(zip(parameters, twin, strict=True)) for twin in twins.values.tolist()],
+        twin_remedies=remedies(own, twins.values),
+        twin_starts=twins.tried,
+        ridge=ridge,
+        directions=describe(evidence.spectrum, parameters, evidence.rank),
+        notes=[*notes(scenario, evidence, on_kink=scenario is not asked), *few_maxima],
     )
+    setup = replace(setup, twins=twins.folds, rivals=twins.rivals)
     return Diagnosis(horizon, setup, chart.outward(walks.points))
 
 
-def _without(structure: Structure, fields: dict[str, Any], lost: Flags) -> dict[str, Any]:
-    """The findings, with no estimate of these parameters or of what depends on them."""
-    gone = {name for name, is_lost in zip(structure.parameters, lost, strict=True) if is_lost}
-    needs = {name: {name} for name in structure.parameters}
-    needs |= {name: names_in([formula]) for name, formula in structure.derived.items()}
-    figures = {"weak": False, "crlb_sd": None, "crlb_sd_error": None}
-    return {
-        table: {
-            name: each.model_copy(
-                update={"observable": False} | ({} if table == "states" else figures)
-            )
-            if table == "states" or needs[name] & gone
-            else each
-            for name, each in fields[table].items()
-        }
-        for table in ("parameters", "derived", "states")
-    }
-
-
-def _directions(count: int) -> str:
-    return f"{count} parameter direction{'s' * (count != 1)}"
+def _verdict(
+    parameters: dict[str, Quantity], flat: int, has_no_maximum: bool, twins: int
+) -> tuple[Verdict, str]:
+    size, lost = len(parameters), [name for name, q in parameters.items() if not q.observable]
+    if flat == len(lost) > 0 and all(parameters[name].range for name in lost):
+        return "not observable", f"The data determine only a range for {' and for '.join(lost)}."
+    if flat:
+        directions = f"{size} parameter direction{'s' * (size != 1)}"
+        return "not observable", f"The data determine {size - flat} of {directions}."
+    if has_no_maximum:
+        return "not observable", "The likelihood has no maximum for any design data set."
+    if twins:
+        reason = "The data determine every parameter nearby, but distant values fit equally well."
+        return "locally observable", reason
+    return "observable", "The data determine every parameter."
 
 
 def _information(
@@ -143,51 +124,19 @@ def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:
     walks, divergence, chart = evidence.walks, evidence.divergence, evidence.divergence.chart
     data = divergence.data
     root = fisher.root if fisher else evidence.spectrum.whitened * np.sqrt(data.count)
-    free = len(chart.origin) - len(walks.pivots)
+    free = len(chart.origin) - walks.held.sum()
     root = np.hstack([root, 0.2 * walks.singular.T[:, : free - root.shape[1]]])
     if walks.pivots:
         flats = walks.tangents.T
         root = root - flats @ np.linalg.solve(flats[walks.pivots], root[walks.pivots])
-    return np.delete(root * chart.slopes(chart.origin)[:, None], walks.pivots, axis=0)
-
-
-def _notes(scenario: Scenario, evidence: Evidence) -> list[str]:
-    notes = []
-    if evidence.rank < scenario.size - len(evidence.walks.pivots):
-        notes.append(
-            "The likelihood has no slope in some direction at these values, but it does change "
-            "further out. Estimates there improve more slowly than usual as T grows, and have no "
-            "Cramér-Rao bound."
-        )
-    structure = scenario.structure
-    values = scenario.steps * structure.series * len(structure.observed)
-    if values < scenario.size and not evidence.walks.pivots:
-        notes.append(
-            f"There are more parameters ({scenario.size}) than observations ({values}), so expect "
-            "many data sets to have no best fit."
-        )
-    if scenario.methods.edges:
-        notes.append(
-            "The range of the data moves with the parameters. So there is no Cramér-Rao bound, and "
-            "the best estimate may lie at the edge of that range."
-        )
-    return notes
+    return np.delete(root * chart.slopes(chart.origin)[:, None], walks.held, axis=0)
 
 
 def _inconclusive(scenario: Scenario, doubt: str) -> Horizon:
     structure, space = scenario.structure, Space(scenario.structure)
-    density, notes = scenario.methods.density, []
-    if density and not scenario.methods.is_exact:
-        hidden = {*density.controls, *(carry.symbol for carry in density.latent)}
-        written = [eq.value for eq in structure.equations if not eq.draw]
-        if comparisons(written) and any(t.symbols & hidden for t in comparisons(density.terms)):
-            notes.append(
-                "A condition on a hidden variable makes the density jump, which the integration "
-                "cannot follow. Smooth the switch with logistic()."
-            )
     derived = space.evaluate(structure.derived.values(), space.truth)
 
-    def unknown(names: Any, values: Floats) -> dict[str, Quantity]:
+    def unknown(names: Iterable[str], values: Floats) -> dict[str, Quantity]:
         return {n: Quantity(truth=v, observable=None) for n, v in zip(names, values, strict=True)}
 
     return Horizon(
@@ -196,7 +145,7 @@ def _inconclusive(scenario: Scenario, doubt: str) -> Horizon:
         verdict="inconclusive",
         reason=f"{doubt[0].upper()}{doubt[1:]}.",
         rank=None,
-        notes=notes,
+        notes=list(doubts(scenario)),
         likelihood=scenario.methods.main.name,
         parameters=unknown(structure.parameters, space.truth),
         derived=unknown(structure.derived, derived),

@@ -14,10 +14,13 @@ from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.spectrum import Spectrum
+from estimable.diagnosis.switches import on_steps, thresholds
 from estimable.numerics.levenberg import Descent
 
 STOPS = np.array([1.0, -1.0, 0.45, -0.55])
 LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)  # a ridge may end at a bound, or turn back
+SHORTER = tuple(4.0**-k for k in range(4, 16))  # or at a switch, as between two calendar dates
+ABRUPT = 1e3  # times the numerical error: the gap one length beyond such an end
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Walks:
     moving: Flags  # (p,)
     accuracy: float  # of the points, relative to a finite distance
     singular: Floats  # (directions, p): no slope, yet the likelihood changes along them
+    thresholds: Flags  # (p,): no slope, since the likelihood is a staircase in them
+
+    @property
+    def held(self) -> Flags:
+        """The parameters that no slope can move: the pivots and the thresholds."""
+        return self.thresholds | np.isin(np.arange(len(self.moving)), self.pivots)
 
 
 def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
@@ -40,11 +49,14 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
     tangents *= scale / np.abs(tangents).max(axis=1, keepdims=True)
     flat: list[int] = []
     singular, reached = [], [np.empty((0, size))]
+    crossed = thresholds(divergence)
     for pivot, tangent in zip(pivots, tangents, strict=True):
+        if crossed[pivot]:
+            continue
         # Parameters of singular directions may have to follow, as b follows a in (a - b)^3.
-        held = [*flat, pivot]
+        held = [*np.flatnonzero(crossed).tolist(), *flat, pivot]
         points = _follow(divergence, tangent, pivot, pivots)
-        if not len(points) and held != pivots:
+        if not len(points) and len(held) < len(pivots):
             # With no slope at the truth, they need a nudge to start.
             nudge = 0.7 * tangents[~np.isin(pivots, held)].sum(axis=0)
             points = _follow(divergence, tangent + nudge, pivot, held)
@@ -64,6 +76,7 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
         moving,
         float(max(blur[moving].max(initial=0), 1e-10)),
         np.reshape(singular, (-1, size)),
+        crossed,
     )
 
 
@@ -87,8 +100,10 @@ def _sensitivity(spectrum: Spectrum, pivots: list[int]) -> Floats:
 def _follow(divergence: Divergence, tangent: Floats, pivot: int, held: list[int]) -> Floats:
     """Points on the ridge; none if the likelihood provably changes."""
     free = ~np.isin(np.arange(len(tangent)), held)
-    jumps = False
-    for length in LENGTHS:
+    moved = np.abs(tangent) > 1e-6 * divergence.scale
+    is_stepped = (moved & on_steps(divergence.data.structure)).any()
+    before = np.zeros(len(STOPS))
+    for length in LENGTHS + SHORTER * bool(is_stepped):
         starts = divergence.origin + length * STOPS[:, None] * tangent
         found = match(divergence, starts, free)
         tolerance = divergence.tolerances(found.points)
@@ -96,28 +111,17 @@ def _follow(divergence: Divergence, tangent: Floats, pivot: int, held: list[int]
         effect = divergence.gaps(alone)
         inside = divergence.allows(found.points)
         same = inside & (found.gaps <= tolerance)
-        if same[:2].any() and jumps:
-            name = list(divergence.data.structure.parameters)[pivot]
-            raise Unsure(
-                f"the likelihood has no slope in {name} but jumps as it moves, as at a threshold "
-                "or a change point; make it a constant, or smooth the switch with logistic()"
-            )
-        if same[:2].any():
+        # Near enough to a singular point the data agree to rounding too, but not abruptly.
+        if (same & ((length in LENGTHS) | (before > ABRUPT * tolerance)))[:2].any():
             _require_resolved(divergence, found, free, same, tolerance, effect)
             return found.points[same]
-        jumps |= _jumps(divergence, alone[inside])
+        before = found.gaps
         # The corrector removed nearly all of the change, so it was in the right valley.
         if np.all(inside & found.converged & (found.gaps < 1e-4 * effect)):
             break
     if not np.any(found.converged & inside):
         raise Unsure("the walk along a direction without slope did not converge")
     return found.points[:0]
-
-
-def _jumps(divergence: Divergence, points: Floats) -> bool:
-    """Whether a move changes some rows clearly and leaves most others exactly as they were."""
-    changes = np.abs(divergence.changes(points))
-    return bool(np.any(((changes == 0).mean(axis=1) > 0.5) & (changes.max(axis=1) > 1e-3)))
 
 
 def _require_resolved(

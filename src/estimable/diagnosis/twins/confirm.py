@@ -33,12 +33,12 @@ class Twins:
 def find_twins(scenario: Scenario, evidence: Evidence) -> Twins:
     """Beside a ridge, a twin is a point that changes something which the ridge does not."""
     fine, named = evidence.divergence, Named(evidence)
-    chart, free = fine.chart, ~np.isin(np.arange(scenario.size), evidence.walks.pivots)
+    chart, free = fine.chart, ~evidence.walks.held
     model = OneStep(fine.data, chart, fine.reach)
     orbit = _orbit(named, fine.origin, model.lengths, free)
     points = rivals = np.empty((0, scenario.size))
     tried = 0
-    if not named.lost.all():
+    if orbit.places(fine.origin[None]).size:
         cheap = scenario.refined(SEARCH_ERROR)
         methods = cheap[:2] if cheap else [scenario.methods.main]
         rough = scenario.divergence(*methods, rough=True, steps=scenario.short_steps)
@@ -62,6 +62,7 @@ def find_twins(scenario: Scenario, evidence: Evidence) -> Twins:
 def _orbit(named: Named, origin: Floats, lengths: Floats, free: Flags) -> Orbit:
     size, units = len(origin), np.abs(named.gradients) @ lengths
     kept = ~named.lost & (units > 0)
+    kept[:size] &= free
     kept[size:] &= named.lost[:size].any()
 
     def places(points: Floats) -> Floats:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from estimable.report.blocks import Paragraph
 from estimable.report.reading import longest
+from estimable.report.text.plateaus import plateau_advice
 from estimable.report.text.precision import precision_advice
+from estimable.report.text.tables import twin_value
 from estimable.report.words import listing, number, sentence
 from estimable.results.check import Check, Horizon, Ridge
 
@@ -50,9 +52,12 @@ def _structure(horizon: Horizon) -> Iterator[Paragraph]:
             "of the model."
         )
     elif horizon.ridge:
-        yield from _what_is_left(horizon, horizon.ridge)
-        yield from _repair(horizon, horizon.ridge)
-        yield from _reach(horizon.ridge)
+        lost = [each for each in horizon.parameters.values() if not each.observable]
+        if not all(each.range for each in lost) or len(lost) > len(horizon.ridge.directions):
+            yield from _what_is_left(horizon, horizon.ridge)
+            yield from _repair(horizon, horizon.ridge)
+        yield from plateau_advice(horizon)
+        yield from _reach(horizon.ridge, any(each.range for each in lost))
     elif horizon.verdict == "not observable":
         yield Paragraph(
             "Data like these single out no best estimate. Try a longer series, measure another "
@@ -114,15 +119,15 @@ def _repair(horizon: Horizon, ridge: Ridge) -> Iterator[Paragraph]:
         yield Paragraph(f"Either {otherwise}, or fix {which} at known values:", lines)
 
 
-def _reach(ridge: Ridge) -> Iterator[Paragraph]:
+def _reach(ridge: Ridge, has_ends: bool) -> Iterator[Paragraph]:
     said = []
     if ridge.cured_at is not None:
         said.append(f"A longer series removes the problem: it is gone at T = {ridge.cured_at}.")
     elif ridge.tried_up_to is not None:
         said.append(f"A longer series does not help (tried up to T = {ridge.tried_up_to}).")
-    if ridge.holds_nearby:
+    if ridge.holds_nearby and not has_ends:
         said.append("The problem is the same at nearby parameter values.")
-    elif ridge.holds_nearby is not None:
+    elif ridge.holds_nearby is False and not has_ends:
         said.append(
             "The problem is special to these values. Check again with other plausible "
             "ones, and expect poor estimates close to these."
@@ -137,7 +142,7 @@ def _twins(horizon: Horizon) -> Iterator[Paragraph]:
     count = len(horizon.equivalent)
     differing = [name for name, parameter in horizon.parameters.items() if not parameter.unique]
     lines = [
-        ", ".join(f"{name} = {number(twin[name], 4)}" for name in differing or twin)
+        ", ".join(f"{name} = {twin_value(horizon, name, twin[name])}" for name in differing or twin)
         for twin in horizon.equivalent[:_MOST_TWINS]
     ]
     if left_out := count - len(lines):

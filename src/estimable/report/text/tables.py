@@ -22,6 +22,8 @@ _DIAGNOSTICS = {
 
 def status(subject: Quantity | State) -> str:
     """The entry in an "observable" column."""
+    if isinstance(subject, Quantity) and subject.range:
+        return "to a range"
     if not subject.observable:
         return "unknown" if subject.observable is None else "no"
     weak = isinstance(subject, Quantity) and subject.weak
@@ -156,11 +158,21 @@ def states_table(horizon: Horizon, estimators: Sequence[str]) -> Iterator[Table]
         yield replace(table, note=note) if table.header[2:] else table
 
 
+def twin_value(horizon: Horizon, name: str, value: float | None) -> str:
+    """With enough figures to tell it from the truth and from its twins."""
+    truth = horizon.parameters[name].truth or 0
+    moves = [abs(twin[name] - truth) for twin in horizon.equivalent if name in twin]
+    if horizon.parameters[name].unique or not value or not any(moves):
+        return number(value, 4)
+    return number(value, max(4, 2 + math.ceil(math.log10(abs(value) / max(moves)))))
+
+
 def twins_table(horizon: Horizon) -> Iterator[Table]:
     twins = horizon.equivalent[:_MOST_TWINS]
     rows = []
     for name, parameter in horizon.parameters.items():
-        values = [number(v, 4) for v in (parameter.truth, *(twin.get(name) for twin in twins))]
+        figures = (parameter.truth, *(twin.get(name) for twin in twins))
+        values = [twin_value(horizon, name, figure) for figure in figures]
         if not parameter.unique or len(set(values)) > 1:
             rows.append([name, *values])
     if twins:
