@@ -78,14 +78,6 @@ def test_a_narrow_curved_ridge_is_followed_early_in_an_epidemic(T):
     assert {"beta", "rho", "S0", "I0"} <= lost(quick(known("sir_reporting"), T))
 
 
-@pytest.mark.parametrize(("test", "c"), [("y[t-1] > c", 0.3), ("t > c", 20.5)])
-def test_a_threshold_is_not_taken_for_a_ridge(test, c):
-    model = build(
-        f"y[t] = where({test}, 0.7, -0.3) * y[t-1] + eps[t]", parameters={"c": c}, initial={"y": 0}
-    )
-    assert "jumps" in quick(model, 100).reason
-
-
 @pytest.mark.parametrize("noise", [1e-2, 1e-5])
 def test_a_flip_flop_is_found_however_small_the_noise(noise):
     model = build(

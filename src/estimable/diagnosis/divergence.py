@@ -116,9 +116,11 @@ class Divergence:
         return self._all_rows(self.chart.space.truth[None], True)[0, self._usable]
 
     def _noise_at(self, points: Floats) -> Floats:
-        """Fourth differences along a very short line hold nothing but rounding error."""
+        """Fourth differences along a very short line hold nothing but rounding error. The line
+        keeps clear of a kink at the point, and of the jumps of a parameter without slope."""
         spacing = np.maximum(1e-4 * self.reach, 4 * np.spacing(np.abs(points)))
-        line = points[:, None] + np.arange(7)[:, None] * spacing[:, None]
+        spacing *= self._steepest > 0
+        line = points[:, None] + np.arange(1, 8)[:, None] * spacing[:, None]
         rows = self.changes(line.reshape(-1, points.shape[1])).reshape(-1, 7, len(self.base))
         measured = np.sqrt(np.nansum(np.diff(rows, 4, axis=1) ** 2, axis=(1, 2)) / (3 * 70))
         return (

@@ -46,5 +46,5 @@ def doubts(scenario: Scenario) -> Iterator[str]:
     if not scenario.methods.is_exact and hidden_jumps(scenario.structure):
         yield (
             "A condition on a hidden variable makes the density jump, which the integration "
-            "cannot follow. Draw the outcome with Bernoulli(), or smooth the switch with logistic()."
+            "cannot follow. Draw the outcome with Bernoulli(), or smooth it with logistic()."
         )

@@ -41,6 +41,7 @@ from estimable.symbolic.special import (
 )
 
 LOG_2 = math.log(2)
+LAST_SHARE, LAST_LOGIT = 1 - 2**-52, 36.0  # the largest value of logistic() below 1, and where
 
 
 def student(value: Expr, df: Expr, loc: Expr, scale: Expr) -> Expr:
@@ -57,6 +58,8 @@ def gamma(value: Expr, shape: Expr, rate: Expr) -> Expr:
 
 def beta(value: Expr, a: Expr, b: Expr) -> Expr:
     constant = log_gamma(a + b) - log_gamma(a) - log_gamma(b) + require((a > 0) * (b > 0))
+    # The last share stands for all values beyond it, which a small b makes common.
+    constant -= where(apply("equal", value, LAST_SHARE), log(b), 0)
     return constant + (a - 1) * exact_log(value) + (b - 1) * log_complement(value)
 
 

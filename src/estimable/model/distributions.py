@@ -8,10 +8,20 @@ from itertools import accumulate
 from estimable.errors import ModelError
 from estimable.model import densities
 from estimable.model.copulas import COPULAS, SURVIVAL_COPULAS
-from estimable.model.densities import LOG_2
+from estimable.model.densities import LAST_LOGIT, LOG_2
 from estimable.model.system import Distribution
 from estimable.spelling import suggestion
-from estimable.symbolic.expression import Expr, apply, exp, log, maximum, sqrt, total, where
+from estimable.symbolic.expression import (
+    Expr,
+    apply,
+    exp,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    total,
+    where,
+)
 from estimable.symbolic.incomplete import beta_tails, gamma_tails
 from estimable.symbolic.special import LOG_ROOT_TWO_PI, Phi, Phi_inv, log_Phi, logistic, only_if
 
@@ -155,7 +165,7 @@ _UNIVARIATE = (
     Distribution(
         "Beta",
         ("a", "b"),
-        lambda noise, a, b: logistic(apply("beta_score", noise, a, b)),
+        lambda noise, a, b: logistic(minimum(apply("beta_score", noise, a, b), LAST_LOGIT)),
         densities.beta,
         link="logistic",
         log_tails=lambda limit, a, b: beta_tails(a, b, limit, 1 - limit),

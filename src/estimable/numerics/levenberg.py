@@ -14,7 +14,7 @@ from estimable.arrays import Flags, Floats, Indices
 type Linearised = Callable[[Floats, Indices], tuple[Floats, Floats]]
 type IsKnown = Callable[[Floats, Indices], Flags]
 
-DAMPINGS = np.logspace(-13, 3, 49)  # relative to the largest singular value
+DAMPINGS = np.logspace(-13, 3, 97)  # relative to the largest singular value
 FIRST_RADIUS = 4.0  # in lengths
 WIDEST = 2.5  # the longest step in a log or logit: far out, its slopes vanish for good
 # In a narrow, curved valley every step that gains is tiny. So a step may lead uphill, as far as the
@@ -76,13 +76,17 @@ def descend(
         step = np.clip(steps[active], -widest, widest)
         trials = points[active] + step * lengths
         triangle, gap = _reduced(*linearised(trials, active), lengths)
-        growth = np.where(gap < gaps[active], 3.0, 0.3)
-        radius[active] = growth * np.linalg.norm(step, axis=1)
+        length, gained = np.linalg.norm(step, axis=1), gap < gaps[active]
+        # A lane that only its radius holds back is not idle, however little it gains.
+        hindered = gained & (length > 0.9 * radius[active]) & (idle[active] == 0)
+        radius[active] = np.where(gained, 3.0, 0.3) * length
         taken = gap < recent[:, active].max(axis=0)
         moved = active[taken]
         points[moved], triangles[moved], gaps[moved] = trials[taken], triangle[taken], gap[taken]
         recent[iteration % MEMORY] = gaps
-        idle[active] = np.where(gap < PROGRESS * best.gaps[active], 0, idle[active] + 1)
+        idle[active] = np.where(
+            hindered | (gap < PROGRESS * best.gaps[active]), 0, idle[active] + 1
+        )
         quick = gap < QUICK * recent[:, active].max(axis=0)
         closer = gaps < best.gaps
         best.points[closer], best.gaps[closer] = points[closer], gaps[closer]
@@ -110,6 +114,6 @@ def _step(triangles: Floats, free: Flags, radius: Floats) -> tuple[Floats, Float
     pull[values < 10 * damping[0]] = 0
     ladder = -pull * values / (values**2 + damping**2)
     sizes = np.linalg.norm(ladder, axis=2)
-    rungs = np.minimum((sizes > 1.5 * radius).sum(axis=0), len(DAMPINGS) - 1), np.arange(len(pull))
+    rungs = np.maximum((sizes > radius).sum(axis=0) - 1, 0), np.arange(len(pull))
     shortened = ladder[rungs] / np.maximum(sizes[rungs] / radius, 1)[:, None]
     return np.einsum("nj,njk->nk", shortened, right) * free, (pull**2).sum(axis=1)

@@ -17,6 +17,7 @@ from estimable.estimation.maxima import Twin
 
 SEARCH_ERROR = 0.03  # of a term of the likelihood that is searched
 POLISH = 8  # iterations; a twin needs two or three
+BLUR = 1e-9  # in lengths; times and constants are rounded, so even an alias is not quite exact
 DIGITS = 9  # of a twin, counted in its parameter's length
 
 
@@ -81,9 +82,10 @@ def _confirmed(fine: Divergence, orbit: Orbit, points: Floats) -> Floats:
         points = np.where(same[:, None], slid.points, points)
     found = match(fine, points, orbit.free, POLISH, orbit.lengths)
     tolerances = fine.tolerances(found.points)
-    real = np.flatnonzero((found.gaps <= tolerances) & fine.allows(found.points))
+    slack = BLUR * np.linalg.norm(np.nan_to_num(fine.slopes) * orbit.lengths)
+    real = np.flatnonzero((found.gaps <= tolerances + slack) & fine.allows(found.points))
     real = real[orbit.distinct(found.points[real], points[:0])]
-    return orbit.separated(fine, found.points[real], tolerances[real])
+    return orbit.separated(fine, found.points[real], (tolerances + found.gaps)[real])
 
 
 def _checked(scenario: Scenario, evidence: Evidence, orbit: Orbit, points: Floats) -> Floats:

@@ -93,7 +93,7 @@ def _equations_decide(model: OneStep) -> bool:
 
 def _resolution(rough: Divergence) -> float:
     """The gap below which a point may be a twin."""
-    return 1e-5 + 30 * rough.noise + 30 * rough.solver_error
+    return 1e-5 + 100 * rough.noise + 30 * rough.solver_error
 
 
 def _lanes(rough: Divergence) -> int:
