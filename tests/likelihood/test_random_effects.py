@@ -27,7 +27,7 @@ def test_counts_with_a_normal_effect_agree_with_direct_integration():
         )
         for y in data.table(["y"])[:, 0, :, 0]
     ]
-    assert log_likelihoods(data, Methods.of(data).ladder[1]) == pytest.approx(wanted, abs=1e-7)
+    assert log_likelihoods(data, Methods.of(data).ladder[2]) == pytest.approx(wanted, abs=1e-7)
 
 
 def test_a_gamma_effect_gives_the_negative_binomial():
@@ -35,7 +35,7 @@ def test_a_gamma_effect_gives_the_negative_binomial():
     model = build("g ~ Gamma(k, k); y[t] ~ Poisson(m * g)", noise="", parameters=parameters)
     data = random_data(model, 1, count=20)
     wanted = stats.nbinom.logpmf(data.table(["y"]).ravel(), 2.5, 2.5 / 5.5)
-    assert log_likelihoods(data, Methods.of(data).ladder[2]) == pytest.approx(wanted, abs=1e-6)
+    assert log_likelihoods(data, Methods.of(data).ladder[3]) == pytest.approx(wanted, abs=1e-6)
 
 
 def test_an_effect_around_a_kalman_filter():
@@ -58,7 +58,7 @@ def test_an_effect_around_a_kalman_filter():
 
 def test_scores_are_the_slopes_of_the_values():
     data = random_data(build(**COUNTS, series=3), 4)
-    likelihood, which = Likelihood(Methods.of(data).ladder[1], data, False), np.arange(3)
+    likelihood, which = Likelihood(Methods.of(data).ladder[2], data, False), np.arange(3)
     theta = np.tile([2.5, 0.6], (3, 1))
     slopes = [
         (likelihood(theta + move, which) - likelihood(theta - move, which)) / 2e-4

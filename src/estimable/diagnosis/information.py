@@ -49,7 +49,7 @@ def information(
         root = _inverse(_pooled(roots, repeats), directions)
         return Information(root, root[None])
     many = distinct.many_data_sets(method)
-    sums = tested = sum_scores(Likelihood.once(method, many, TOLERANCE))
+    sums = tested = sum_scores(Likelihood.quickest(method, many, TOLERANCE))
     counts = sums.counts.sum(axis=0)
     if counts.min() < (1 - MOST_FAILED) * many.count:
         raise Unsure("the likelihood could not be computed for many of the design data sets")

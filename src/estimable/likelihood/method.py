@@ -1,5 +1,6 @@
 """The one protocol behind which every way of computing a likelihood stands."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -13,10 +14,8 @@ from estimable.likelihood.kernel import Lanes
 from estimable.symbolic.backend import Array
 from estimable.symbolic.tangents import Dual, as_dual, directions_of
 
-# NumPy spends on calling an operation what compiled code spends on some hundred lanes. Above so
-# many operations in one pass over time, a few hundred passes take longer than compiling.
-WORTH_COMPILING = 6000
-WORTH_COMPILING_ONCE, LANES_IN_A_CALL = 2e8, 500
+# The operations that NumPy gets through while JAX starts and compiles a kernel: about 1.5 s.
+COMPILATION = 2e9
 MOST_VALUES, MOST_TANGENTS = 2**20, 2**23  # over all steps and lanes of one call
 COMPILED_ODE_WIDTH = 128  # a compiled ODE's lanes all wait for the slowest
 
@@ -61,29 +60,43 @@ class Method(Protocol):
         return {}
 
 
+class OnceWorthIt:
+    """Interpret until that has cost as much as compiling would, and compile from then on.
+
+    Nobody knows beforehand how many calls a search takes, and this never costs more than twice the
+    better choice. It counts operations, so it does not depend on the machine.
+    """
+
+    def __init__(self) -> None:
+        self._spent: defaultdict[tuple[str, bool], float] = defaultdict(float)
+
+    def compiles(self, method: Method, data: Data, lanes: int, directions: int) -> bool:
+        # Calling an operation costs what computing it on some hundred lanes does, and a narrow
+        # method makes few calls for its work. A dual number makes about three calls.
+        calls = min(method.width, 512) * (3 if directions else 1)
+        work = method.cost * data.steps * (calls + lanes * (1 + directions / 2))
+        kernel = method.name, directions > 0
+        self._spent[kernel] += work
+        return self._spent[kernel] > COMPILATION
+
+
 @dataclass(frozen=True)
 class Likelihood:
     """A method on a batch of data sets. Row i of `theta` is evaluated on data set `which[i]`."""
 
     method: Method
     data: Data
-    compiled: bool = True
+    compiled: bool | OnceWorthIt = True
     tolerance: float = 1e-10  # asked of inner solvers
     joint: bool = False  # the states maximised out, rather than integrated out
 
     @classmethod
     def quickest(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
-        """For a few hundred calls, which on a small model end before a compilation would."""
+        """For a search of unknown length."""
         solves = data.structure.continuous and method.decisive  # ODEs compile slowest of all
-        long = method.cost * data.steps > WORTH_COMPILING
-        return cls(method, data, long and method.gains_by_compiling and not solves, tolerance)
-
-    @classmethod
-    def once(cls, method: Method, data: Data, tolerance: float = 1e-10) -> Likelihood:
-        """For one call on all the data sets."""
-        work = method.cost * data.steps * (LANES_IN_A_CALL + data.count * data.structure.series)
-        compiled = cls.quickest(method, data).compiled and work > WORTH_COMPILING_ONCE
-        return cls(method, data, compiled, tolerance)
+        return cls(
+            method, data, method.gains_by_compiling and not solves and OnceWorthIt(), tolerance
+        )
 
     def __call__(self, theta: Array, which: Indices) -> Array:
         """NaN where the model is not defined or an inner solver fails."""
@@ -165,35 +178,38 @@ class Likelihood:
         self, run: Callable[[Lanes], Array], theta: Array, index: Indices, summed: bool
     ) -> Array:
         """Work in chunks that fit the cache. Compiled code has a fixed width, so pad the last."""
-        series = len(index) // len(theta)
-        options = self.compiled, self.tolerance, self.joint, summed
-        wide, narrow = self._widths(directions_of([theta]))
+        series, directions = len(index) // len(theta), directions_of([theta])
+        compiled = self.compiled
+        if isinstance(compiled, OnceWorthIt):
+            compiled = compiled.compiles(self.method, self.data, len(index), directions)
+        options = compiled, self.tolerance, self.joint, summed
+        wide, narrow = self._widths(compiled, directions)
         parts, start = [], 0
         while (left := len(index) - start) > 0:
-            width = wide if left > wide // 2 else narrow if self.compiled else left
+            width = wide if left > wide // 2 else narrow if compiled else left
             if series == 1 and left >= width:  # a view is quicker than a copy
                 values, lanes = theta[start : start + width], index[start : start + width]
             else:
-                chosen = start + np.arange(width if self.compiled else min(width, left))
+                chosen = start + np.arange(width if compiled else min(width, left))
                 chosen = np.minimum(chosen, len(index) - 1)
                 values, lanes = np.take(theta.T, chosen // series, axis=1).T, index[chosen]
             parts.append(run(Lanes(self.data, values, lanes, *options))[..., :left])
             start += width
         return np.concatenate(parts, axis=-1)
 
-    def _widths(self, directions: int) -> tuple[int, int]:
+    def _widths(self, compiled: bool, directions: int) -> tuple[int, int]:
         """The usual width, and one for remainders where padding would cost more than compiling."""
         data, wide = self.data, self.method.width
-        if not self.compiled:
+        if not compiled:
             wide *= 4
         elif directions:
             wide = max(8, min(wide // 8, COMPILED_ODE_WIDTH))
         elif data.structure.continuous:
             wide = min(wide, COMPILED_ODE_WIDTH)
-        longest = max(data.steps, data.longest) if self.compiled else data.steps
+        longest = max(data.steps, data.longest) if compiled else data.steps
         while wide > 8 and wide * longest > min(MOST_VALUES, MOST_TANGENTS / max(directions, 1)):
             wide //= 2
-        costly = self.compiled and wide * data.steps * self.method.cost > 3e7
+        costly = compiled and wide * data.steps * self.method.cost > 3e7
         return wide, wide // 8 if costly and wide >= 512 else wide
 
 

@@ -66,7 +66,8 @@ def _random_effects(step: Step, density: Density | None) -> Ladder:
     links = {state.name: state.link for state in step.hidden}
     pairs = tuple((state.link, links[state.name]) for state in inner.states)
     conditional = _build(Conditional, effects, inner.main, pairs)
-    return [_build(AdaptiveQuadrature, conditional, size) for size in SAMPLE_SIZES]
+    ladder = [_build(AdaptiveQuadrature, conditional, size) for size in SAMPLE_SIZES]
+    return [_build(Laplace, density), *ladder] if density and inner.is_static else ladder
 
 
 def _refuse_diffuse(step: Step, density: Density | None) -> Ladder:
