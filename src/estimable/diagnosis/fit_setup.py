@@ -1,5 +1,6 @@
 """How to fit this model: which likelihood is accurate enough, and what to hold fixed."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -43,10 +44,18 @@ class FitSetup:
         space = Space(data.structure, self.fixed)
         return Posterior(likelihood, space, self.root, step, has_edges=bool(methods.edges))
 
-    def held_root(self, structure: Structure) -> Floats:
-        """`root`, with a row of zeros for each fixed parameter."""
-        free = Space(structure, self.fixed).free
-        return np.eye(len(free))[:, free] @ self.root
+    def scanning(self, structure: Structure, names: Collection[str]) -> FitSetup:
+        """With these fixed parameters free for a scan to choose, though no climb moves them."""
+        fixed = tuple(name for name in self.fixed if name not in names)
+        space = Space(structure, fixed)
+        climbing = Space(structure, self.fixed).free[space.free]
+        lift, rest = np.eye(len(climbing))[:, climbing], np.diag(~climbing)
+        origin = Stretched(space).origin
+        twins = tuple(
+            Twin(lift @ twin.point + rest @ origin, lift @ twin.fold @ lift.T + rest)
+            for twin in self.twins
+        )
+        return replace(self, fixed=fixed, root=lift @ self.root, twins=twins)
 
     @property
     def label(self) -> str:

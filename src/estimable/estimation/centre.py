@@ -24,8 +24,11 @@ def charted_density(posterior: Posterior, chart: Chart, which: Indices) -> Objec
     return density
 
 
-def find_centres(posterior: Posterior, chart: Chart, which: Indices) -> Climb:
+def find_centres(
+    posterior: Posterior, chart: Chart, which: Indices, start: Floats | None = None
+) -> Climb:
     """Roughly, the mode of that density. Its Jacobian keeps the mode away from the bounds."""
-    start, basis = np.tile(chart.origin, (len(which), 1)), chart.basis(posterior.root)
+    start = np.tile(chart.origin, (len(which), 1)) if start is None else start
+    basis = chart.basis(posterior.root)
     hill = Hill(posterior, chart, which).plus(lambda u, _: chart.log_volume(u))
     return climb(hill, start, basis, tolerance=0.05, iterations=20, step=0.3)

@@ -75,8 +75,8 @@ def find_maxima(
     with np.errstate(all="ignore"):
         on_bound, spike = _probe_bounds(posterior, which, values, ends.value)
         distance = np.linalg.norm((ends.point - first) @ whitening(basis).T, axis=1)
-        gaps = np.abs(values - space.nearest_bound(values))
-        near_bound = (gaps < 0.1 * _room(posterior)).any(axis=1)
+        usual = np.minimum(space.room(space.truth), np.linalg.norm(posterior.root, axis=1))
+        near_bound = (space.room(values) < 0.1 * usual).any(axis=1)
         fenced = (space.slack(values) < TOUCHING * _slack_sd(posterior)).any(axis=1)
         peaked, at_cliff = _is_peaked(hill, ends, fenced)
     settled, near = ends.converged | ends.stalled, distance < 10 * ASTRAY
@@ -105,12 +105,6 @@ def whitening(root: Floats) -> Floats:
     sizes = np.linalg.norm(root, axis=1)
     sizes[sizes == 0] = 1  # so that no choice of units makes a parameter look like rounding error
     return np.asarray(np.linalg.pinv(root / sizes[:, None], 1e-14) / sizes)
-
-
-def _room(posterior: Posterior) -> Floats:
-    space = posterior.space
-    distance = np.abs(space.truth - space.nearest_bound(space.truth))
-    return np.minimum(distance, np.linalg.norm(posterior.root, axis=1))
 
 
 def _slack_sd(posterior: Posterior) -> Floats:

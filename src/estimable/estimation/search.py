@@ -19,7 +19,7 @@ from estimable.results import outcomes
 
 CANDIDATES = 128
 STARTS = (4, 12)  # the fewest and the most, of the best candidates
-BUDGET = 4e9  # operations for the starts, and again for each survey: a few seconds
+BUDGET = 4e9  # the most operations for a survey, a few seconds; the starts get a quarter
 ROUNDS = 80  # of scoring
 LONGEST_STEP = 2.5  # in logs or logits
 TETHER = 0.25  # leaves a maximum on a bound or at infinity about half a standard deviation inside
@@ -100,7 +100,7 @@ def _starts(posterior: Posterior, chart: Stretched) -> Floats:
     allowed = space.allows(values := chart.outward(candidates))
     heights[allowed] = posterior(values[allowed], _zeros(allowed.sum()))
     order = np.append(0, 1 + np.argsort(-heights[1:]))
-    count = np.clip(BUDGET / (posterior.cost * (3 * size + 10) * ROUNDS / 2), *STARTS)
+    count = np.clip(BUDGET / 4 / (posterior.cost * (3 * size + 10) * ROUNDS), *STARTS)
     return candidates[order[np.isfinite(heights[order])][: int(count)]]
 
 
@@ -130,7 +130,7 @@ def _centred(posterior: Posterior, ends: Maxima, guess: Floats) -> Posterior:
     """Around the best end. Where that is no regular maximum well inside the bounds, around the one
     that a tether to the first guess makes of it."""
     space, values, root = posterior.space, ends.values[0], ends.root[0]
-    room = np.minimum(values - space.lower, space.upper - values)
+    room = space.room(values)
     if ends.outcome[0] == outcomes.FOUND and (room > 0.1 * np.linalg.norm(root, axis=1)).all():
         return posterior.around(values, root)
     chart = Stretched(space)

@@ -1,6 +1,6 @@
 """The parameters' domain, and ways to map free coordinates onto it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -84,8 +84,49 @@ class Space:
         prior = self.structure.log_prior
         return 0.0 if prior is None else self.evaluate([prior], self.complete(values))[..., 0]
 
+    def room(self, values: Floats) -> Floats:
+        """How far each value lies from its nearer bound."""
+        return np.minimum(values - self.lower, self.upper - values)
+
+    def tightened(self) -> Space:
+        """With the limits that a constraint or a prior sets to one parameter alone as bounds."""
+        structure, parameters = self.structure, dict(self.structure.parameters)
+        conditions = [c.slack for c in structure.constraints]
+        if not conditions and structure.log_prior is None:
+            return self
+        names, truth = list(map(symbol, parameters)), true_values(structure)
+        for j, (name, parameter) in enumerate(structure.parameters.items()):
+            own = [each for each in conditions if each.symbols & {*names} == {names[j]}]
+            prior = [] if structure.log_prior is None else [structure.log_prior]
+
+            def holds(value: float, j: int = j, roots: list[Expr] = own + prior) -> bool:
+                table = self.evaluate(roots, np.where(np.arange(len(names)) == j, value, truth))
+                slacks = len(roots) - (structure.log_prior is not None)
+                return bool((table[:slacks] > 0).all() and np.isfinite(table[slacks:]).all())
+
+            if own or prior:
+                lower, upper = (
+                    _edge(holds, truth[j], end) for end in (parameter.lower, parameter.upper)
+                )
+                parameters[name] = replace(parameter, lower=lower, upper=upper)
+        return replace(self, structure=replace(structure, parameters=parameters))
+
     def nearest_bound(self, values: Floats) -> Floats:
         return np.where(values - self.lower < self.upper - values, self.lower, self.upper)
+
+
+def _edge(holds: Callable[[float], bool], inside: float, bound: float) -> float:
+    """Where, on the way to the bound, a condition first fails; or else the bound."""
+    steps = np.sign(bound - inside) * (abs(inside) or 1) * np.geomspace(1e-3, 1e6, 31)
+    ways = inside + (steps if np.isinf(bound) else (bound - inside) * np.linspace(0.03, 0.999, 31))
+    outside = next((way for way in ways if not holds(way)), None)
+    if outside is None:
+        return bound
+    span = abs(outside - inside)
+    for _ in range(60):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return 0.0 if abs(inside) < 1e-15 * span else float(inside)
 
 
 def _like(model: Floats, table: Floats) -> Floats:
@@ -181,8 +222,7 @@ class Softened(Chart):
 
     def __init__(self, space: Space, root: Floats) -> None:
         """`root` is that of an estimate's covariance."""
-        room = np.minimum(space.truth - space.lower, space.upper - space.truth)
-        self._width = 0.4 * np.minimum(np.linalg.norm(root, axis=1), room)
+        self._width = 0.4 * np.minimum(np.linalg.norm(root, axis=1), space.room(space.truth))
         self._far = (space.upper - space.lower) / self._width  # the other bound, in widths
         super().__init__(space)
 

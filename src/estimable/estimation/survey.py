@@ -25,7 +25,7 @@ DECADES = {False: 2.5, True: 1.0}  # searched beyond the centre; an ODE is slow 
 WIDE = 12  # standard deviations, at which a bowl shows whether it is one
 DEEP = 32  # in log density: what lies lower wins fewer than one data set in a thousand
 ROUNDS = (3, 8)  # of each climb; the later ones only where the first leave some hope
-THOROUGH = 0.1  # the share of the budget that may go on sides that look like a bowl
+PLAIN = 0.1  # the share of the budget for parameters that show no sign of further peaks
 TETHER = 1.0  # keeps an amplitude off zero, where its frequency would have no slope
 
 
@@ -74,13 +74,17 @@ def survey(
             rows = rows[~found.converged & (heights[rows] > top - 4 * DEEP)]
 
     wanted = np.ones(len(axes), dtype=bool)
-    if not (thorough and len(axes) <= THOROUGH * most):
+    if not (thorough and len(axes) <= PLAIN / 3 * most):
         order = np.lexsort((np.abs(np.log(np.abs(offsets) / WIDE + 1e-9)), sides))
         probes = order[np.unique(sides[order], return_index=True)[1]]
-        if len(probes) <= most:
+        if len(probes) <= PLAIN * most:
             visit(probes)
         shallow = np.isin(sides, sides[probes[heights[probes] > top - DEEP]])
-        wanted = shallow | wiggly[axes] | (not posterior.is_smooth)
+        wanted = (
+            (shallow & (shallow.sum() <= 2 * PLAIN * most))
+            | wiggly[axes]
+            | (not posterior.is_smooth)
+        )
     rows = np.flatnonzero(wanted)
     visit(rows[np.argsort(np.abs(offsets[rows]), kind="stable")][:most])
     kept = np.isfinite(heights)

@@ -89,6 +89,9 @@ class Statistics(Record):
     local_variance: Figure = None
     coverage: Figure = None  # of the 95% interval from the local variance
     on_bound: int = 0
+    # Where 90% of the fits at a distant maximum lie, and the RMSE of the other fits.
+    distant_range: tuple[Figure, Figure] | None = None
+    nearby_rmse: Figure = None
     # Standard errors as if the data sets were random; a design usually does better.
     mean_error: Figure = None
     variance_error: Figure = None
@@ -107,6 +110,10 @@ class Estimator(Record):
     failures: dict[str, int] = {}  # why the other fits were not found, in words
     skipped: str | None = None  # the reason, where the estimator was not run
     fixed: list[str] = []  # parameters held at the truth to remove a ridge
+    distant: int = 0  # of those found: at a higher maximum than the one next to the truth
+    # Of those found, how many passed over a density without limit at this parameter's bound.
+    spikes: dict[str, int] = {}
+    unsearched: list[str] = []  # parameters along which the peaks are too many to visit
     parameters: dict[str, Statistics] = {}
     derived: dict[str, Statistics] = {}
     states: dict[str, StateStatistics] = {}

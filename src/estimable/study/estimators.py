@@ -7,9 +7,9 @@ import numpy as np
 from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.fit_setup import FitSetup
 from estimable.diagnosis.scenario import Scenario
+from estimable.estimation.distant import PILOTS, Region, highest_maxima, map_region
 from estimable.estimation.intervals import standard_deviations
 from estimable.estimation.marginals import marginal_modes
-from estimable.estimation.maxima import find_maxima
 from estimable.estimation.paper_checks import paper_checks
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.states import marginal_state_modes, state_modes
@@ -17,11 +17,15 @@ from estimable.likelihood.data import Data
 from estimable.likelihood.laplace.mode import ROUGH
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
+from estimable.model.simulate import noise_dimension
+from estimable.points.design import design
 from estimable.readers.model import Model
-from estimable.results.check import Settings
+from estimable.results.check import Horizon, Settings
 
 # Operations that quadrature may spend on the slices of one posterior.
 QUADRATURE_BUDGET = 6e6
+# Operations that a survey may spend if many peaks call for it: so many, and those of so many fits.
+SURVEY_BUDGET, SURVEY_SHARE = 4e9, 3000
 SMALL = 1e9  # operations on the fits of one horizon: about half a second
 
 
@@ -34,6 +38,13 @@ class Simulation:
     longest: int
     settings: Settings
     setup: FitSetup
+    # Of the fixed parameters, those that each data set chooses for itself in `likelihood`.
+    scanned: tuple[str, ...] = ()
+    region: Region | None = None  # where else a data set may have its highest maximum
+
+    @property
+    def scanning(self) -> Simulation:
+        return replace(self, setup=self.setup.scanning(self.model.structure, self.scanned))
 
     def prepare(self, points: Floats) -> tuple[Methods, Posterior]:
         scenario = Scenario(self.model.structure, self.steps, self.longest)
@@ -60,13 +71,46 @@ class Fits:
     values: Floats  # complete parameter vectors
     outcome: np.ndarray
     on_bound: Flags  # (n, parameters)
+    distant: Flags  # at another maximum than that next to the truth
+    spike: Flags  # (n, parameters): the density grows without limit towards this one's bound
     local_variance: Floats | None = None  # of the parameters, then of the derived quantities
     states: Floats | None = None
     diagnostics: dict[str, Floats] = field(default_factory=dict)
 
 
+def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
+    """With the region that its data sets could prefer. The papers climb from the truth alone."""
+    settings, structure = simulation.settings, simulation.model.structure
+    if settings.paper or settings.estimators == ["joint"]:
+        return simulation
+    # Holding one at the truth is harmless only on a ridge that any data set can slide along.
+    special = bool(horizon.ridge and horizon.ridge.holds_nearby is False)
+    own = horizon.parameters
+    scanned = [
+        name
+        for name in simulation.setup.fixed
+        if special or own[name].observable or getattr(own[name], "range", None)
+    ]
+    simulation = replace(simulation, scanned=tuple(scanned))
+    setup = simulation.scanning.setup
+    half = design(noise_dimension(structure, simulation.steps), PILOTS // 2, "random")
+    _, pilots = simulation.scanning.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))
+    likelihood, space = pilots.likelihood, pilots.space
+    pilots = replace(
+        pilots,
+        likelihood=Likelihood.quickest(likelihood.method, likelihood.data, likelihood.tolerance),
+    )
+    rivals = setup.rivals.reshape(-1, len(space.free))[:, space.free]
+    budget = SURVEY_BUDGET + SURVEY_SHARE * pilots.cost * (len(space.truth) + 2) ** 2
+    return replace(simulation, region=map_region(pilots, budget, setup.twins, rivals))
+
+
 def run_estimator(simulation: Simulation, method: str, points: Floats) -> Fits:
     """`method` is "joint", "likelihood", "quadrature" or "mcmc"."""
+    if method == "joint":
+        simulation = replace(simulation, region=None)
+    elif method == "likelihood":
+        simulation = simulation.scanning
     methods, posterior = simulation.prepare(points)
     which = np.arange(len(points))
     if method == "mcmc":
@@ -85,20 +129,22 @@ def by_maximum(
     simulation: Simulation, methods: Methods, posterior: Posterior, which: Indices
 ) -> Fits:
     space = posterior.space
+    maxima, distant, spike = highest_maxima(
+        posterior, which, simulation.setup.twins, simulation.region
+    )
     if simulation.settings.paper:
-        maxima = find_maxima(posterior, which)
         paper_checks(posterior, which, maxima)
-    else:
-        maxima = find_maxima(posterior, which, simulation.setup.twins)
     theta = space.complete(maxima.values)
     with np.errstate(all="ignore"):
         variances = standard_deviations(space, maxima.values, maxima.root) ** 2
     variances[maxima.at_cliff] = np.nan
     own, size = np.full(theta.shape, np.nan), len(space.truth)
-    own[:, space.free] = np.where(maxima.on_bound, np.nan, variances[:, :size])
+    own[:, space.free] = np.where(
+        maxima.on_bound | ~posterior.root.any(axis=1), np.nan, variances[:, :size]
+    )
     local_variance = np.hstack([own, variances[:, size:]])
     fits = _fits(methods, posterior, maxima.values, maxima.outcome, maxima.on_bound)
-    fits.local_variance = local_variance
+    fits.local_variance, fits.distant, fits.spike[:, space.free] = local_variance, distant, spike
     if fits.states is not None and (found := maxima.found).any():
         smoother = _smoother(methods, posterior.likelihood)
         fits.states[found] = state_modes(methods.states, smoother, theta[found], which[found])
@@ -112,9 +158,15 @@ def _by_quadrature(
     size = len(space.truth)
     cost = (likelihood.method.cost + 10) * simulation.steps * space.structure.series + 300 * size
     most_nodes = int(min(QUADRATURE_BUDGET / (5 * size * cost), 256))
-    result = marginal_modes(replace(posterior, likelihood=likelihood), which, most_nodes)
+    result = marginal_modes(
+        replace(posterior, likelihood=likelihood),
+        which,
+        most_nodes,
+        simulation.setup.twins,
+        simulation.region,
+    )
     fits = _fits(methods, posterior, result.values, result.outcome, result.on_bound)
-    fits.diagnostics["mode_error"] = result.error
+    fits.diagnostics["mode_error"], fits.distant = result.error, result.distant
     if fits.states is not None:
         exact = None
         if simulation.setup.state_method and likelihood.method is methods.main:
@@ -150,7 +202,14 @@ def _fits(
     flags[:, space.free] = on_bound
     shape = (len(values), space.structure.series, data.steps, len(methods.states))
     states = np.full(shape, np.nan) if methods.has_hidden_states else None
-    return Fits(space.complete(values), outcome, flags, states=states)
+    return Fits(
+        space.complete(values),
+        outcome,
+        flags,
+        np.zeros(len(values), dtype=bool),
+        np.zeros_like(flags),
+        states=states,
+    )
 
 
 def _smoother(methods: Methods, likelihood: Likelihood) -> Likelihood:

@@ -15,7 +15,7 @@ from estimable.report.words import listing, number, percent
 from estimable.results.check import Horizon, Verdict
 from estimable.results.plan import Over, Plan, PlanSettings, Target, Trial
 from estimable.study.planning.bounds import out_of_data, size_range, with_bound
-from estimable.study.planning.confirm import DESIGNS, Confirmation
+from estimable.study.planning.confirm import DESIGNS, MOST_FAILED, Confirmation
 from estimable.study.planning.search import first_true
 from estimable.study.planning.sizes import Sizes
 from estimable.study.planning.targets import read_targets
@@ -185,6 +185,8 @@ def _by_fits(sizes: Sizes, targets: Mapping[str, Target], fits: Confirmation) ->
         low = max(low, fits.last_clear_miss(below=size) + 1)
         return _Answer(size, f"At that size, design fits {said}", (low, high))
     said = f"At {sizes.label(shown)} design fits {said}"
+    if (failed := fits.failed(shown)) > MOST_FAILED:
+        return _Answer(None, f"{said} But that leaves out {percent(failed)} that find no estimate.")
     if shown == sizes.largest:
         return _Answer(None, out_of_data(sizes, said)["reason"])
     return _Answer(None, f"The error of {name} falls too slowly to reach its target. {said}")
@@ -196,7 +198,6 @@ def _notes(horizon: Horizon, targets: Mapping[str, Target], trial: Trial) -> Ite
             f"Distant values of {listing(twinned)} fit equally well, however much data there is. "
             "The errors here assume that you can rule those out."
         )
-    if trial.found < 0.99 * trial.K:
-        share = percent(trial.found / trial.K)
-        yield f"Only {share} of the fits found an estimate, and the RMSE is taken over those."
+    if missing := trial.K - trial.found:
+        yield f"The RMSE leaves out {missing} of {trial.K} fits, which found no estimate."
     yield from horizon.notes

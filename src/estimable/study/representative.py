@@ -39,7 +39,10 @@ def fit_representative(
     """The fields `representative` and, with `landscape`, `profiles` and `surface`."""
     methods, posterior = simulation.prepare(representative_point(simulation))
     fit = by_maximum(
-        simulation, replace(methods, states=()), simulation.setup.refined(methods, posterior), ONLY
+        replace(simulation, region=None),
+        replace(methods, states=()),
+        simulation.setup.refined(methods, posterior),
+        ONLY,
     )
     found = bool(is_found(fit.outcome)[0])
     shown = found & np.array([q.observable is not False for q in horizon.parameters.values()])

@@ -14,7 +14,7 @@ from estimable.likelihood.data import Data
 from estimable.model.simulate import noise_dimension
 from estimable.points.design import design
 from estimable.results.check import Arrays, Estimator, Horizon
-from estimable.study.estimators import Simulation, run_estimator
+from estimable.study.estimators import Simulation, run_estimator, surveyed
 from estimable.study.representative import fit_representative
 from estimable.study.statistics import joined, summarise
 from estimable.study.work import Progress, run_all
@@ -49,6 +49,8 @@ class HorizonFits:
                 and not settings.paper
             ):
                 self.skipped[name] = "a model that is not observable has no marginal mode"
+            elif name == "marginal" and simulation.setup.fixed:
+                self.skipped[name] = "the posterior of a threshold is a staircase, with no mode"
             else:
                 self.methods[name] = (
                     ("mcmc" if sampled else "quadrature") if name == "marginal" else name
@@ -68,6 +70,11 @@ def fit_horizons(
 ) -> list[tuple[Horizon, Arrays]]:
     makers = [partial(design_points, plan.simulation) for plan in plans]
     designs = run_all(makers, "Designs", None, progress, threaded=len(plans) > 1)
+    surveys = [partial(surveyed, plan.simulation, plan.horizon) for plan in plans]
+    for plan, simulation in zip(
+        plans, run_all(surveys, "Surveys", executor, progress, False), strict=True
+    ):
+        plan.simulation = simulation
     tasks: dict[tuple[int, str, int], Callable[[], Any]] = {}
     for index in reversed(range(len(plans))):  # the longest first, so that no core ends up idle
         plan, simulation = plans[index], plans[index].simulation

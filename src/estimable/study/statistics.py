@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from estimable.arrays import Floats
+from estimable.arrays import Flags, Floats
 from estimable.estimation.maxima import Z_95, is_found
 from estimable.estimation.space import Space
 from estimable.numerics.averages import finite_mean
@@ -37,17 +37,22 @@ def summarise(
 ) -> tuple[Estimator, Estimates]:
     """Fits on a bound stay in the figures: leaving them out would flatter the estimator."""
     structure, size = simulation.model.structure, len(horizon.parameters)
-    found = is_found(fits.outcome)
+    found, names = is_found(fits.outcome), list(horizon.parameters)
     derived = Space(structure).evaluate(structure.derived.values(), fits.values)
     values = np.hstack([fits.values, derived])
     quantities = [*horizon.parameters.values(), *horizon.derived.values()]
     # A value that rests on holding another parameter at the truth is no estimate.
+    scanned = simulation.scanned if method not in ("Newton", "quadrature", "mcmc") else ()
+    fixed = [name for name in simulation.setup.fixed if name not in scanned]
     hidden = ~found[:, None] | [q.observable is False for q in quantities]
+    hidden[:, :size] |= np.isin(names, fixed)
     values[hidden] = np.nan
     local = None if fits.local_variance is None else np.where(hidden, np.nan, fits.local_variance)
     on_bound = np.append(fits.on_bound[found].sum(axis=0), np.zeros(len(horizon.derived), int))
     records = [
-        _statistics(values[:, i], q.truth, None if local is None else local[:, i], on_bound[i])
+        _statistics(
+            values[:, i], q.truth, None if local is None else local[:, i], on_bound[i], fits.distant
+        )
         for i, q in enumerate(quantities)
     ]
     states = {}
@@ -66,7 +71,14 @@ def summarise(
         found=int(found.sum()),
         on_bound=int((fits.outcome == outcomes.ON_BOUND).sum()),
         failures=dict(Counter(fits.outcome[~found]).most_common()),
-        fixed=list(simulation.setup.fixed),
+        fixed=fixed,
+        distant=int((found & fits.distant).sum()),
+        spikes={
+            name: count
+            for name, count in zip(names, fits.spike[found].sum(axis=0).tolist(), strict=True)
+            if count
+        },
+        unsearched=_unsearched(simulation) if method != "Newton" else [],
         parameters=dict(zip(horizon.parameters, records[:size], strict=True)),
         derived=dict(zip(horizon.derived, records[size:], strict=True)),
         states=states,
@@ -80,12 +92,14 @@ def summarise(
 
 
 def _statistics(
-    values: Floats, truth: float | None, local: Floats | None, on_bound: int
+    values: Floats, truth: float | None, local: Floats | None, on_bound: int, distant: Flags
 ) -> Statistics:
     kept = np.isfinite(values)
     count = int(kept.sum())
     if not count or truth is None:
         return NOTHING
+    far = values[kept & distant]
+    local = local if local is not None and np.isfinite(local).any() else None
     with np.errstate(all="ignore"):
         errors = values[kept] - truth
         bias, squares = errors.mean(), errors**2
@@ -100,11 +114,21 @@ def _statistics(
             rmse=rmse,
             local_variance=None if local is None else float(finite_mean(local[kept], 0)),
             coverage=None if local is None else float(np.mean(squares <= Z_95**2 * local[kept])),
+            distant_range=np.quantile(far, [0.05, 0.95]).tolist() if len(far) else None,
+            nearby_rmse=np.sqrt(finite_mean(squares[~distant[kept]], 0)) if len(far) else None,
             on_bound=int(on_bound),
             mean_error=np.sqrt(variance / count),
             variance_error=deviations.std() / np.sqrt(count),
             rmse_error=squares.std() / np.sqrt(count) / (2 * rmse),
         )
+
+
+def _unsearched(simulation: Simulation) -> list[str]:
+    if not simulation.region:
+        return []
+    structure = simulation.model.structure
+    free = Space(structure, simulation.scanning.setup.fixed).free
+    return np.array(list(structure.parameters))[free][simulation.region.unresolved].tolist()
 
 
 def _diagnostics(

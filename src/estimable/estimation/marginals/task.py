@@ -51,11 +51,18 @@ class Task:
         return np.abs(self.chart.outward(centre + widths) - self.chart.outward(centre - widths)) / 2
 
     def record(
-        self, rows: Indices, modes: Floats, halves: Floats, at_end: Flags, rough: bool = False
+        self,
+        rows: Indices,
+        modes: Floats,
+        halves: Floats,
+        at_end: Flags,
+        rough: bool = False,
+        spread: Floats | None = None,
     ) -> None:
         """`halves` are the modes by each half of the nodes. `at_end`: the density still rose.
         Such a mode, or a `rough` one, cannot be told from a bound that is close by."""
-        spread, bound = self.spread(rows), self.chart.space.nearest_bound(modes)
+        spread = self.spread(rows) if spread is None else spread
+        bound = self.chart.space.nearest_bound(modes)
         self.on_bound[rows] = np.abs(modes - bound) < np.where(at_end | rough, 0.3, 0.01) * spread
         self.modes[rows] = np.where(self.on_bound[rows], bound, np.where(at_end, np.nan, modes))
         self.error[rows] = np.abs(halves[0] - halves[1]) / (2 * spread)

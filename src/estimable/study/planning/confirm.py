@@ -13,7 +13,7 @@ from estimable.diagnosis.scenario import Scenario
 from estimable.report.reading import quantities
 from estimable.results.check import Estimator, Settings
 from estimable.results.plan import PlanSettings, Target
-from estimable.study.estimators import Fits, Simulation, by_maximum
+from estimable.study.estimators import Fits, Simulation, by_maximum, surveyed
 from estimable.study.planning.search import Excess, smallest_meeting
 from estimable.study.planning.sizes import Sizes
 from estimable.study.simulation import design_points, split
@@ -27,16 +27,20 @@ _MOST_MARGIN = 0.005
 _BUDGET = 2e8  # operations for one evaluation of the likelihood on all data sets
 _COUNTS = (800, 8000)
 _MOST_MISSES = 10
+MOST_FAILED = 0.01  # an RMSE leaves out the fits that fail, so with more of them it meets no target
 
 
 class Confirmation:
     def __init__(self, sizes: Sizes, targets: Mapping[str, Target], settings: PlanSettings) -> None:
         self._sizes, self._targets, self._settings = sizes, targets, settings
         self.figures: dict[int, dict[str, Any]] = {}  # by size, the fitted fields of its `Trial`
+        self._unruly: set[int] = set()  # the sizes at which some fits fail or land far away
 
     def search(self, start: int) -> int | None:
         def hopeless(seen: Mapping[int, Excess]) -> bool:
-            return len(seen) >= _MOST_MISSES or max(seen) > 4 * max(start, self._sizes.settled)
+            # Distant maxima and failures keep an error high for long, and then it drops.
+            far = max(seen) > 4 * max(start, self._sizes.settled) and max(seen) not in self._unruly
+            return far or len(seen) >= _MOST_MISSES
 
         return smallest_meeting(self._measure, start, self._sizes.largest, hopeless)
 
@@ -60,17 +64,30 @@ class Confirmation:
     def _measure(self, size: int) -> Excess:
         horizon = self._sizes.horizon(size)
         if horizon and all(quantities(horizon)[name].observable for name in self._targets):
-            self.figures[size] = self._pooled(self._fit(size))
-        return max(
+            designs = self._fit(size)
+            self.figures[size] = self._pooled(designs)
+            if any(fits.distant or fits.found < count for count, fits in designs):
+                self._unruly.add(size)
+        excess = max(
             Excess(ratio + min(error, _MOST_MARGIN), error / ratio / 4 if ratio else 0)
             for ratio, error in self.ratios(size).values()
         )
+        # The share of failures falls far faster than an error, hence the root.
+        failures = Excess((self.failed(size) / MOST_FAILED) ** (1 / 8), 0.02)
+        return max(excess, failures) if failures.ratio > 1 else excess
+
+    def failed(self, size: int) -> float:
+        """The share of the fits that found no estimate."""
+        figures = self.figures.get(size)
+        return 1 - figures["found"] / figures["K"] if figures else 0.0
 
     def _fit(self, size: int) -> list[tuple[int, Estimator]]:
         """The number of data sets and the estimator's figures, for each design."""
         diagnosis, settings = self._sizes.diagnoses[size], self._settings
         assert diagnosis.setup
         simulation = Simulation(*self._sizes.study(size), Settings(), diagnosis.setup)
+        task = partial(surveyed, simulation, diagnosis.horizon)
+        simulation = self._sizes.run([task], f"Survey at {self._sizes.label(size)}")[0].scanning
         count = -(-(settings.K or _affordable(simulation)) // DESIGNS)
         seeds = range(DESIGNS * settings.seed, DESIGNS * (settings.seed + 1))
         jobs = [

@@ -25,8 +25,8 @@ from estimable.symbolic.expression import Expr
 
 # The error of the log likelihood that is sought: to search on, and where it is all that is asked.
 TO_FIT, TO_EVALUATE = 2e-3, 1e-6
-PROFILE_BUDGET = 4e9  # operations; beyond it the most parabolic profiles are taken for parabolas
-PROFILE_ROUNDS = 20  # of a climb, for each end of an interval in all
+PROFILE_BUDGET = 1e9  # operations; beyond it the most parabolic profiles are taken for parabolas
+PROFILE_ROUNDS = 10  # of a climb, for each end of an interval in all
 AGREEING = 0.05  # in log density, between the rough ends of two starts
 
 
@@ -83,7 +83,8 @@ def estimated(observations: Observations, problem: Problem) -> Solution:
     structure = problem.scenario.structure
     diagnosis, held = diagnose(structure, observations.steps), ()
     if diagnosis.setup and (held := diagnosis.setup.fixed):
-        found = found.repeated(replace(found.posterior, root=diagnosis.setup.held_root(structure)))
+        root = diagnosis.setup.scanning(structure, held).root
+        found = found.repeated(replace(found.posterior, root=root))
     horizon = diagnosis.horizon if found.best.found[0] else _unsettled(diagnosis.horizon)
     derived = {**structure.derived, **_combinations(structure, horizon)}
     posterior = replace(found.posterior, space=Space(replace(structure, derived=derived)))
