@@ -16,7 +16,6 @@ from estimable.estimation.maxima import SAME_HEIGHT, Maxima, Twin, find_maxima, 
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.space import Stretched
 from estimable.estimation.survey import DEEP, peaks, survey
-from estimable.likelihood.method import Likelihood
 from estimable.numerics.scoring import scores_along
 from estimable.numerics.square_roots import triangular
 from estimable.symbolic.tangents import Dual, as_dual
@@ -51,6 +50,7 @@ class Highest(NamedTuple):
 
 def map_region(pilots: Posterior, budget: float, twins: Sequence[Twin], rivals: Floats) -> Region:
     """The first POOLED of the pilots' data sets should be pairs of mirror images."""
+    pilots = pilots.for_few_calls()
     divergence = replace(pilots, pooled=POOLED)
     seen, zeros = survey(divergence, budget, twins), np.zeros(len(rivals) + 1, dtype=int)
     top, *others = divergence(np.vstack([pilots.space.truth, rivals]), zeros)
@@ -90,12 +90,10 @@ def _roots(pilots: Posterior, axes: Indices, values: Floats) -> Floats:
 def scan(posterior: Posterior, region: Region, which: Indices) -> tuple[Floats, Floats]:
     """For each data set and point, the height that one step of scoring promises, and its end."""
     space, count = posterior.space, len(which)
-    likelihood = posterior.likelihood
-    compiled = Likelihood.quickest(likelihood.method, likelihood.data).compiled
-    posterior = replace(posterior, likelihood=replace(likelihood, compiled=compiled))
+    posterior = posterior.for_few_calls()
     heights = np.empty((len(region.axes), count))
     ends = np.empty((*heights.shape, len(space.truth)))
-    batch = max(1, 256 // count)
+    batch = max(1, 128 // count)
     with np.errstate(all="ignore"):
         for start in range(0, len(heights), batch):
             values, roots = (

@@ -46,6 +46,13 @@ class Posterior:
         """With charts centred on other values."""
         return replace(self, space=self.space.at(values), root=root)
 
+    def for_few_calls(self) -> Posterior:
+        """Compiled only if each step must wait for the last, and a call is slow for it."""
+        likelihood = self.likelihood
+        slow = Likelihood.quickest(likelihood.method, likelihood.data).compiled
+        waits = bool(self.space.structure.initial) or not likelihood.method.stepwise
+        return replace(self, likelihood=replace(likelihood, compiled=slow and waits))
+
     def _lanes(self, values: Floats, which: Indices) -> tuple[Floats, Indices]:
         theta = self.space.complete(values)
         if self.pooled == 1:

@@ -18,8 +18,8 @@ from estimable.estimation.space import Stretched
 
 # The terms trace a curve as a parameter moves. It is resolved once its chords turn by less than
 # TURN, or are shorter than CHORD, which is about a distance in standard deviations.
-TURN, CHORD = np.radians(70), 0.4
-SPLITS = 6  # how often an interval can be cut in three
+TURN, CHORD = np.radians(80), 0.4
+SPLITS = 10  # how often an interval can be halved
 MOST_STOPS = 6000
 DECADES = {False: 2.5, True: 1.0}  # searched beyond the centre; an ODE is slow to solve far out
 WIDE = 12  # standard deviations, at which a bowl shows whether it is one
@@ -137,11 +137,10 @@ def _stops(
             rough = np.flatnonzero(rough & (ours[1:] | ours[:-1]))
             away = np.abs(stops[rough] - chart.origin[axes[rough]])
             rough = rough[np.argsort(away / sd[axes[rough]], kind="stable")]
-            room = max(most - len(axes), 0) // 2
+            room = max(most - len(axes), 0)
             if splits == SPLITS or not len(cut := rough[:room]):
                 break
-            more = stops[cut, None] + np.array([1, 2]) / 3 * np.diff(stops)[cut, None]
-            new = np.repeat(axes[cut], 2), more.ravel()
+            new = axes[cut], (stops[cut] + stops[cut + 1]) / 2
             axes, stops = np.append(axes, new[0]), np.append(stops, new[1])
             order = np.lexsort((stops, axes))
             axes, stops, table = axes[order], stops[order], np.vstack([table, terms(*new)])[order]
@@ -149,7 +148,7 @@ def _stops(
     wiggly = np.bincount(axes[peaks(axes, sums, 1e-6)], minlength=size) > 1
     near = np.abs(stops - chart.origin[axes]) < chart.units(chart.space.truth)[axes]
     # A few turns never go away, where the curve has a corner or a jump.
-    unresolved = np.bincount(axes[rough[near[rough]]], minlength=size) > 4 * SPLITS
+    unresolved = np.bincount(axes[rough[near[rough]]], minlength=size) > 2 * SPLITS
     ours[1:] |= ours[:-1].copy()
     ours[:-1] |= ours[1:].copy()
     kept = ours | (stops == chart.origin[axes]) | bool(not twins)

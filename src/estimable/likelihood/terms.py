@@ -36,8 +36,16 @@ class Outputs:
         structure = lanes.data.structure
         stages = None if lanes.compiled else _stages(self._recursion, structure.observed)
         if not stages or (stages.has_memory and not structure.continuous):
-            return self._whole(lanes)
+            return self._whole(lanes if lanes.compiled or stages else _sharing(lanes))
         return stages(lanes)
+
+
+def _sharing(lanes: Lanes) -> Lanes:
+    """With one row of parameters if all are equal, so that NumPy computes only once what does not
+    depend on the observations."""
+    rows = [value_of(lanes.theta), *getattr(lanes.theta, "tangent", ())]
+    same = all((each == each[0]).all() for each in rows)
+    return replace(lanes, theta=lanes.theta[:1]) if same else lanes
 
 
 class Terms:

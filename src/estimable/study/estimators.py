@@ -95,11 +95,7 @@ def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
     setup = simulation.scanning.setup
     half = design(noise_dimension(structure, simulation.steps), PILOTS // 2, "random")
     _, pilots = simulation.scanning.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))
-    likelihood, space = pilots.likelihood, pilots.space
-    pilots = replace(
-        pilots,
-        likelihood=Likelihood.quickest(likelihood.method, likelihood.data, likelihood.tolerance),
-    )
+    space = pilots.space
     rivals = setup.rivals.reshape(-1, len(space.free))[:, space.free]
     budget = SURVEY_BUDGET + SURVEY_SHARE * pilots.cost * (len(space.truth) + 2) ** 2
     return replace(simulation, region=map_region(pilots, budget, setup.twins, rivals))

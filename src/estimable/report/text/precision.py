@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from estimable.report.blocks import Paragraph
 from estimable.report.reading import ascending, fitted, leading, quantities, statistic
+from estimable.report.text.distant import distant_advice
 from estimable.report.words import listing, number, percent, sentence
 from estimable.results.check import Check, Horizon
 
@@ -19,6 +20,7 @@ def precision_advice(result: Check) -> Iterator[Paragraph]:
     horizons = ascending(result)
     horizon = horizons[-1]
     yield from weak_advice(horizon)
+    yield from distant_advice(horizon)
     yield from _stalled(horizons)
     yield from _not_found(horizon)
     if estimator := leading(horizon):

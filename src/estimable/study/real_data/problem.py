@@ -43,8 +43,7 @@ class Problem:
     def posterior(self, root: Floats | None = None) -> Posterior:
         data = Data.observed(self.guess, self.values, self.sides)
         setup = FitSetup(self.method.name, np.eye(self.scenario.size) if root is None else root)
-        compiled = Likelihood.quickest(self.method, data).compiled
-        return setup.posterior(self.scenario.methods, data, compiled)
+        return setup.posterior(self.scenario.methods, data).for_few_calls()
 
     def at(self, values: Floats) -> Problem:
         scenario = self.scenario.moved(values)
