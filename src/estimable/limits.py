@@ -27,6 +27,7 @@ MAX_COUNT = 1_000_000
 MAX_SERIES = 100_000
 MAX_PLANNED = 100_000  # the T or number of series at which a plan stops, unless told otherwise
 MAX_POINTS = 100_000  # of a sweep
+MAX_VARIED = 2_000  # values that an optimisation chooses
 MAX_DIMENSION = 20_000_000  # disturbances in one data set
 MAX_DESIGN = 200_000_000_000  # disturbances in all K data sets
 

@@ -76,6 +76,7 @@ class Experiment:
     times: Mapping[str, Schedule] = field(default_factory=dict)
     horizons: tuple[int, ...] = ()  # the T to study when none is asked for
     measurements: tuple[Measurement, ...] = ()
+    shares_times: bool = False  # whether one list of times serves all variables
     doses: tuple[Dose, ...] = ()
     # In place of the system's: numbers, or formulas of parameters and the system's constants.
     constants: Mapping[str, Operand] = field(default_factory=dict)

@@ -49,6 +49,33 @@ def trimmed(experiment: Experiment, source: Source) -> Experiment:
     return replace(experiment, inputs=inputs) if inputs else experiment
 
 
+def side_by_side(
+    system: System, experiments: Sequence[Experiment], inputs: Inputs
+) -> dict[Expr, Expr]:
+    """The inputs of experiments without times, and what stands for the constants that they set.
+
+    Unless there is only one, which sets none, they must state their horizon.
+    """
+    first = experiments[0]
+    if len(experiments) == 1 and not first.constants:
+        inputs.values = dict(first.inputs)
+        return {}
+    if not first.horizons:
+        raise ModelError("This experiment measures nothing.", "Give its times.", first.place)
+    steps, meanings = max(first.horizons), {}
+    for name in system.inputs:
+        rows = [
+            np.broadcast_to(e.inputs[name][..., :steps], (e.series, steps)) for e in experiments
+        ]
+        inputs.values[name] = np.concatenate(rows)
+    for name in {name: None for each in experiments for name in each.constants}:
+        values = np.array(
+            [each.constants.get(name, system.constants[name]) for each in experiments]
+        )
+        meanings[symbol(name)] = inputs.known(f"value of {name}", np.tile(values[:, None], steps))
+    return meanings
+
+
 def inputs_on(
     line: Timeline, system: System, experiments: Sequence[Experiment]
 ) -> dict[str, Floats]:

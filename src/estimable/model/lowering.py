@@ -11,7 +11,8 @@ from estimable.errors import ModelError
 from estimable.model.doses import dosed
 from estimable.model.events import eventful, is_eventful
 from estimable.model.experiment import Experiment
-from estimable.model.inputs import Inputs, constants_on, inputs_on, trimmed
+from estimable.model.inputs import Inputs, constants_on, inputs_on, side_by_side, trimmed
+from estimable.model.interrupted import Parts, in_parts, with_copies
 from estimable.model.lags import with_lags
 from estimable.model.lasting import Lasting, lasting
 from estimable.model.odes import Passage, passage, stepped
@@ -38,18 +39,20 @@ class _Axis:
     meanings: dict[Expr, Expr] = field(default_factory=dict)
     line: Timeline | None = None
     masks: dict[str, Flags] = field(default_factory=dict)
+    parts: Parts | None = None  # where events cut a step of the equations into several
 
 
 def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
     experiments = [trimmed(experiment, system.source) for experiment in experiments]
     inputs, first = Inputs(experiments), experiments[0]
-    is_timed = len(experiments) > 1 or first.measurements or first.doses or first.constants
+    is_timed = any(each.measurements or each.doses for each in experiments)
     axis = (_timed if is_timed else _regular)(system, experiments, inputs)
-    kept, written = lasting(system, inputs.values), system
+    written, system = system, with_copies(system) if axis.parts else system
+    kept = lasting(system, inputs.values)
     system = system.substituted({DURATION: axis.gap})
     meanings = axis.meanings | kept.covariates
     equations, noise, starts = [*kept.equations, *system.equations], system.noise, kept.starts
-    motion = None
+    motion, flowing = None, set[str]()
     if system.rates:
         motion = undosed = passage(system, in_order(equations), axis.start, axis.duration)
         if axis.line:
@@ -62,7 +65,7 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
         else:
             moved = stepped(motion, starts)
         equations, noise = equations + moved.equations, noise + moved.noise
-        starts = {**starts, **moved.starts}
+        starts, flowing = {**starts, **moved.starts}, {each.name for each in moved.equations}
     structure = Structure(
         system=written,
         experiments=tuple(experiments),
@@ -83,10 +86,13 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
         continuous=bool(system.rates),
         timeline=axis.line,
     )
-    if motion and STATIONARY in starts.values() and not _has_memory(system):
+    if motion and STATIONARY in starts.values() and not has_memory(system):
         starts = _at_rest(structure, undosed, starts)
+    structure = with_lags(structure, starts)
+    if axis.parts:
+        structure = in_parts(structure, axis.parts, flowing)
     # These come last: to a stationary start, they are constants.
-    return _with_meanings(with_lags(structure, starts), meanings)
+    return _without_idle_inputs(structure.substituted(meanings))
 
 
 def _at_rest(
@@ -106,24 +112,17 @@ def _at_rest(
     }
 
 
-def _with_meanings(structure: Structure, meanings: Mapping[Expr, Expr]) -> Structure:
-    equations = tuple(equation.substituted(meanings) for equation in structure.equations)
-    starts = substitute(structure.initial.values(), meanings)
+def _without_idle_inputs(structure: Structure) -> Structure:
+    equations = structure.equations
     rates = [equation.rate for equation in equations if equation.rate]
-    used = uses([*starts, *rates, *(leaf for eq in equations for leaf in eq.symbols)])
+    used = uses([*structure.initial.values(), *rates, *(s for eq in equations for s in eq.symbols)])
     used |= {*structure.system.inputs, "(last step)"}
-    return replace(
-        structure,
-        equations=equations,
-        initial=dict(zip(structure.initial, starts, strict=True)),
-        start_draws={lag: d.substituted(meanings) for lag, d in structure.start_draws.items()},
-        inputs={name: values for name, values in structure.inputs.items() if name in used},
-    )
+    return replace(structure, inputs={n: u for n, u in structure.inputs.items() if n in used})
 
 
 def _regular(system: System, experiments: Sequence[Experiment], inputs: Inputs) -> _Axis:
     """Steps without end, each as long as the model says."""
-    inputs.values = dict(experiments[0].inputs)
+    meanings = side_by_side(system, experiments, inputs)
     if system.longest:
         _end_at(system.longest[0], inputs)
     duration = ONE if system.dt is DURATION else system.dt
@@ -139,7 +138,7 @@ def _regular(system: System, experiments: Sequence[Experiment], inputs: Inputs) 
         raise ModelError("'time' needs a known length of each step.", fix, timed.place)
     else:
         start = (STEP - 1) * duration
-    return _Axis(start, start + duration, duration)
+    return _Axis(start, start + duration, duration, meanings=meanings)
 
 
 def _end_at(steps: int, inputs: Inputs) -> None:
@@ -150,7 +149,7 @@ def _end_at(steps: int, inputs: Inputs) -> None:
 def _timed(system: System, experiments: Sequence[Experiment], inputs: Inputs) -> _Axis:
     """Steps from each event of an experiment to the next."""
     _require_known_names(system, experiments)
-    line = timeline(experiments, system.constants, _tick(system))
+    line = timeline(experiments, system.constants, tick(system))
     inputs.values = inputs_on(line, system, experiments)
     _end_at(line.steps, inputs)
     starts, ends, numbers = map(line.table, ("start", "end", "number"))
@@ -164,13 +163,6 @@ def _timed(system: System, experiments: Sequence[Experiment], inputs: Inputs) ->
     opens = np.diff(numbers, prepend=0) > 0
     if not opens.all():
         meanings[STEP] = inputs.add("number of step", np.minimum(numbers, last))
-    if not opens.all() and _has_memory(system):
-        raise ModelError(
-            "Equations with lags or with noise that is held over a step cannot be interrupted by "
-            "a dose or a repeated measurement.",
-            "Write a repeated measurement as a second observed variable, and a dose as an input.",
-            experiments[int(np.argmin(opens.all(axis=1)))].place,
-        )
     opened = np.maximum.accumulate(np.where(opens, starts, 0), axis=1)
     return _Axis(
         inputs.known("start of step", starts),
@@ -180,22 +172,32 @@ def _timed(system: System, experiments: Sequence[Experiment], inputs: Inputs) ->
         meanings,
         line,
         {name: inputs.by_series(mask) for name, mask in masks.items() if not mask.all()},
+        None if opens.all() else _parts(opens, ends, np.any([*masks.values()], axis=0), inputs),
     )
 
 
-def _tick(system: System) -> float | None:
+def _parts(opens: Flags, ends: Floats, measured: Flags, inputs: Inputs) -> Parts:
+    closes = np.roll(opens, -1, axis=1)
+    final = np.minimum.accumulate(np.where(closes, ends, np.inf)[:, ::-1], axis=1)[:, ::-1]
+    arrives = (ends == final) & (opens | (np.roll(ends, 1, axis=1) < final))
+    again = measured & ~opens & np.roll(measured, 1, axis=1)
+    flags = {"opens": opens, "reaches its end": arrives, "closes": closes}
+    return Parts(*(inputs.add(f"step {n}", f * 1.0) for n, f in flags.items()), bool(again.any()))
+
+
+def tick(system: System) -> float | None:
     """The length of a step, if it matters to the equations and not only time does."""
     if not system.rates:
-        return system.constants.get("dt", 1.0) if _has_memory(system) else None
+        return system.constants.get("dt", 1.0) if has_memory(system) else None
     if system.dt is not DURATION and "dt" not in system.constants:
         fix = "Remove dt: the times of the experiments set the length of each step."
         place = system.source.place("inputs" if "dt" in system.inputs else "parameters", "dt")
         raise ModelError("The model sets dt, but it has experiments too.", fix, place)
     driven = uses(rate.value for rate in system.rates) & {*system.inputs}
-    return system.constants.get("dt") if driven or _has_memory(system) else None
+    return system.constants.get("dt") if driven or has_memory(system) else None
 
 
-def _has_memory(system: System) -> bool:
+def has_memory(system: System) -> bool:
     """Whether one step of the equations hands anything to the next, but for continuous states."""
     moving = [eq for eq in system.equations if eq.value is not symbol(eq.name, 1)]
     leaves = frozenset().union(*(line.symbols for line in (*moving, *system.rates)))

@@ -38,32 +38,40 @@ def noise_dimension(structure: Structure, steps: int) -> int:
     return structure.series * (len(structure.initial_noise) + steps * len(drawn_noise(structure)))
 
 
-def simulate(structure: Structure, points: NDArray[np.float64], steps: int) -> Paths:
-    """One data set at the true values for each row of `points`: start noise, then step by step."""
+def simulate(
+    structure: Structure, points: NDArray[np.float64], steps: int, checked: bool = True
+) -> Paths:
+    """One data set at the true values for each row of `points`: start noise, then step by step.
+
+    Unless it is `checked`, a value that is not finite is no error.
+    """
     paths, lanes = _given(structure, points, steps), len(points) * structure.series
-    shared = _shared_paths(structure, steps)
+    shared = {
+        name: np.tile(path, len(points)) if path.shape[1] > 1 else path
+        for name, path in _shared_paths(structure, steps).items()
+    }
     rest = [eq for eq in structure.equations if symbol(eq.name, 0) not in shared]
     paths |= _run(structure, rest, paths | shared, lanes)
     paths |= {name: np.broadcast_to(path, (steps, lanes)) for name, path in shared.items()}
-    _require_finite(structure, paths)
+    if checked:
+        _require_finite(structure, paths)
     return paths
 
 
 @lru_cache(maxsize=32)
 def _shared_paths(structure: Structure, steps: int) -> Paths:
     """The variables that are the same in every data set. Solving an ODE for them is slow."""
-    random = {*structure.noise, *(name for name, u in structure.inputs.items() if u.ndim > 1)}
-    random |= {
-        lag.value[0]
-        for lag, x in structure.initial.items()
-        if x.symbols & {*structure.initial_noise, *(symbol(name, 0) for name in random)}
-    }
+    drawn = {*structure.initial_noise}
+    random = {lag.value[0] for lag, start in structure.initial.items() if start.symbols & drawn}
+    random |= {*structure.noise}
     uses = {eq.name: {leaf.value[0] for leaf in eq.value.symbols} for eq in structure.equations}
     while reached := {name for name in uses.keys() - random if uses[name] & random}:
         random |= reached
     equations = [eq for eq in structure.equations if eq.name not in random]
-    given = _given(structure, np.empty((0, noise_dimension(structure, steps))), steps)
-    return _run(structure, equations, {name: p for name, p in given.items() if p.size}, 1)
+    given = _given(structure, np.zeros((1, noise_dimension(structure, steps))), steps)
+    differ = any(values.ndim > 1 for values in structure.inputs.values())
+    given = {name: path if differ else path[:, :1] for name, path in given.items()}
+    return _run(structure, equations, given, structure.series if differ else 1)
 
 
 def _run(structure: Structure, equations: Sequence[Equation], given: Paths, lanes: int) -> Paths:

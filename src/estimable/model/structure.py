@@ -4,7 +4,7 @@ Symbols are as in a `System`, but only parameters, constants, `STEP` and names a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from estimable.model.experiment import Experiment, Schedule
 from estimable.model.parameter import Parameter
 from estimable.model.system import STEP, Constraint, Distribution, Draw, Equation, Limits, System
 from estimable.model.timeline import Timeline
-from estimable.symbolic.expression import Expr
+from estimable.symbolic.expression import Expr, substitute
 
 __all__ = ["STEP", "Constraint", "Distribution", "Draw", "Equation", "Schedule", "Structure"]
 
@@ -51,6 +51,16 @@ class Structure:
     counts: Floats | None = None  # how many series each stands for, in a table of histories
     continuous: bool = False  # some equations are ODEs, integrated over a step
     timeline: Timeline | None = None  # where the experiments lie on the axis of time
+
+    def substituted(self, replacements: Mapping[Expr, Expr]) -> Structure:
+        """With symbols replaced in the equations and the starts."""
+        starts = substitute(self.initial.values(), replacements)
+        return replace(
+            self,
+            equations=tuple(equation.substituted(replacements) for equation in self.equations),
+            initial=dict(zip(self.initial, starts, strict=True)),
+            start_draws={lag: d.substituted(replacements) for lag, d in self.start_draws.items()},
+        )
 
     def mask(self, name: str, steps: int) -> Flags | None:
         """Where a variable is measured, shaped (steps, series) or (steps, 1). None: everywhere."""

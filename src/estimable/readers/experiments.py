@@ -110,6 +110,7 @@ def _experiment(index: int, entry: ExperimentEntry, system: System, source: Sour
         name=entry.name,
         series=entry.series,
         measurements=tuple(measurements),
+        shares_times=not isinstance(entry.at, dict),
         doses=tuple(doses),
         constants=constants,
         place=source.place(*path, "at"),
@@ -138,14 +139,12 @@ def _dose(
     return Dose(into, **numbers, rank=rank, place=source.place(*path, "into"))
 
 
-def written_times(experiment: Experiment, system: System) -> list[float] | dict[str, list[float]]:
+def written_times(experiment: Experiment) -> list[float] | dict[str, list[float]]:
     """One list if it serves all variables, else one for each."""
-    at = experiment.at
-    first = next(iter(at.values()))
-    return first if at == dict.fromkeys(system.observed, first) else at
+    return next(iter(experiment.at.values())) if experiment.shares_times else experiment.at
 
 
-def experiment_keys(experiment: Experiment, system: System) -> dict[str, object]:
+def experiment_keys(experiment: Experiment) -> dict[str, object]:
     """Its table in a model file, which cannot say in which order rows of one time come."""
     doses = [
         {"into": dose.into}
@@ -155,7 +154,7 @@ def experiment_keys(experiment: Experiment, system: System) -> dict[str, object]
     keys = {
         "name": experiment.name,
         "series": experiment.series if experiment.series > 1 else None,
-        "at": written_times(experiment, system),
+        "at": written_times(experiment),
         "doses": doses,
         "troughs": bool(doses) and all(d.rank == AFTER_MEASUREMENTS for d in experiment.doses),
         "constants": {name: _written(value) for name, value in experiment.constants.items()},

@@ -232,7 +232,7 @@ class Model:
             },
             "dosing": {name: _given(dict(entry)) for name, entry in written.dosing.items()},
             "censoring": {name: _given(asdict(each)) for name, each in system.censoring.items()},
-            "experiment": [experiment_keys(experiment, system) for experiment in timed],
+            "experiment": [experiment_keys(experiment) for experiment in timed],
         }
         return {key: value for key, value in keys.items() if value}
 
