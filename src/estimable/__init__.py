@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from estimable.readers.functions.draw import draw
     from estimable.readers.model import Model
     from estimable.report.fit import FitReport
+    from estimable.report.optimize import OptimizeReport
     from estimable.report.plan import PlanReport
     from estimable.report.report import Report
     from estimable.report.sweep import SweepReport
     from estimable.study.check import check
     from estimable.study.draws import draws
     from estimable.study.fit import fit
+    from estimable.study.optimize import optimize
     from estimable.study.plan import plan
     from estimable.study.sweep import sweep
 
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "FitReport": "report.fit",
     "Model": "readers.model",
+    "OptimizeReport": "report.optimize",
     "Parameter": "model.parameter",
     "PlanReport": "report.plan",
     "Report": "report.report",
@@ -42,6 +45,7 @@ _HOMES = {
     "draws": "study.draws",
     "fit": "study.fit",
     "load": "readers.file",
+    "optimize": "study.optimize",
     "plan": "study.plan",
     "sweep": "study.sweep",
 }
@@ -52,6 +56,7 @@ __all__ = [
     "FitReport",
     "Model",
     "ModelError",
+    "OptimizeReport",
     "Parameter",
     "PlanReport",
     "Report",
@@ -65,6 +70,7 @@ __all__ = [
     "draws",
     "fit",
     "load",
+    "optimize",
     "plan",
     "sweep",
 ]

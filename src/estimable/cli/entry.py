@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from estimable.cli import check, design, fit, plan, sweep
+from estimable.cli import check, design, fit, optimize, plan, sweep
 from estimable.cli.arguments import Version
 from estimable.errors import EstimableError, WorkerError
 
@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (check, plan, sweep, fit, design):
+    for command in (check, plan, sweep, optimize, fit, design):
         command.add_to(commands)
     return parser
 

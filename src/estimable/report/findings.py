@@ -1,4 +1,4 @@
-"""What the reports of a plan, a sweep and a fit share: text, JSON, a page, and saving."""
+"""What the reports of plan, sweep, fit and optimize share: text, JSON, a page, and saving."""
 
 import io
 from abc import ABC, abstractmethod
@@ -12,6 +12,7 @@ from estimable.report.saving import Directory, earlier_figures, staged
 from estimable.report.text.description import describe
 from estimable.report.text.methods import software
 from estimable.results.fit import Fit
+from estimable.results.optimize import Optimum
 from estimable.results.plan import Plan
 from estimable.results.sweep import Sweep
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 
-class Findings[R: (Plan, Sweep, Fit)](ABC):
+class Findings[R: (Plan, Sweep, Fit, Optimum)](ABC):
     _kind: type[R]
     _values = "assumed truth"  # what the values in the model's file stand for
 
@@ -39,6 +40,10 @@ class Findings[R: (Plan, Sweep, Fit)](ABC):
     @abstractmethod
     def _method(self) -> str: ...
 
+    def _files(self) -> dict[str, str]:
+        """Further texts to save, by their names."""
+        return {}
+
     def to_dict(self) -> storage.Json:
         """The strict JSON of `--json` and report.json."""
         return storage.to_json(self.result)
@@ -53,7 +58,7 @@ class Findings[R: (Plan, Sweep, Fit)](ABC):
         """Write report.html, report.json, report.nc and the figures, all or none."""
         from estimable.report.page.html import write_page
 
-        result: Plan | Sweep | Fit = self.result
+        result: Plan | Sweep | Fit | Optimum = self.result
         pictures: list[Picture] = self._pictures()
         blocks: list[PageBlock] = [*self._overview()]
         if pictures:
@@ -70,6 +75,8 @@ class Findings[R: (Plan, Sweep, Fit)](ABC):
             write_page(title(result), blocks, stage)
             storage.write_json(self.to_dict(), stage / "report.json")
             (stage / "report.nc").write_bytes(netcdf.getbuffer())
+            for name, text in self._files().items():
+                (stage / name).write_text(text, encoding="utf-8")
 
     @classmethod
     def load(cls, directory: Directory) -> Self:

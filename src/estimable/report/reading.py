@@ -7,6 +7,7 @@ from estimable.errors import SettingsError
 from estimable.report.words import listing, plain
 from estimable.results.check import Arrays, Check, Estimator, Horizon, Quantity, Statistics
 from estimable.results.fit import Fit
+from estimable.results.optimize import Optimum
 from estimable.results.plan import Plan
 from estimable.results.sweep import Sweep
 
@@ -29,7 +30,7 @@ class Checked(Reported[Check], Protocol):
     def arrays(self) -> Mapping[int, Arrays]: ...
 
 
-def title(result: Check | Fit | Plan | Sweep) -> str:
+def title(result: Check | Fit | Optimum | Plan | Sweep) -> str:
     return plain(str(result.model.get("title") or "")) or "Untitled model"
 
 

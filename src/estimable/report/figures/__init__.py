@@ -5,15 +5,22 @@
 
 from estimable.report.figures.accuracy import estimates, rmse, spread, state_error
 from estimable.report.figures.design import design_points
+from estimable.report.figures.optimized import (
+    errors_before_and_after,
+    predicted_curves,
+    varied_input,
+)
 from estimable.report.figures.planned import plan_curve
 from estimable.report.figures.shape import posterior_surface, profile, singular_values, taylor
 from estimable.report.figures.swept import sweep_errors, sweep_verdicts
 
 __all__ = [
     "design_points",
+    "errors_before_and_after",
     "estimates",
     "plan_curve",
     "posterior_surface",
+    "predicted_curves",
     "profile",
     "rmse",
     "singular_values",
@@ -22,4 +29,5 @@ __all__ = [
     "sweep_errors",
     "sweep_verdicts",
     "taylor",
+    "varied_input",
 ]

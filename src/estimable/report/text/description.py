@@ -8,12 +8,15 @@ from estimable.report.storage import Json
 from estimable.report.words import MISSING, listing, number
 
 _MOST_VALUES = 8  # of a list, such as an input
+_MOST_TIMES, _MOST_EXPERIMENTS = 40, 12
 _SECTIONS = {
     "constants": "constant",
     "initial": "start",
     "inputs": "input",
     "times": "measured at",
     "derived": "derived",
+    "dosing": "dosing",
+    "censoring": "censoring",
 }
 
 
@@ -50,21 +53,33 @@ def describe(model: Json, values: str = "assumed truth") -> Iterator[PageBlock]:
     ]
     if rows:
         yield Table("Other definitions", ["kind", "name", "value"], rows, keys=3)
+    experiments = model.get("experiment") or []
+    rows = [
+        [_shown(experiment.get("name", place)), key, _shown(entry, _MOST_TIMES)]
+        for place, experiment in enumerate(experiments[:_MOST_EXPERIMENTS], start=1)
+        for key, value in ({"series": 1} | experiment).items()
+        for entry in (value[:_MOST_VALUES] if key == "doses" else [value])
+        if key != "name"
+    ]
+    if rows:
+        more = len(experiments) - _MOST_EXPERIMENTS
+        note = f"The JSON holds {more} more." if more > 0 else ""
+        yield Table("Experiments", ["experiment", "key", "value"], rows, keys=3, note=note)
 
 
 def _as_table(parameter: object) -> Mapping[str, object]:
     return parameter if isinstance(parameter, Mapping) else {"value": parameter}
 
 
-def _shown(entry: object) -> str:
+def _shown(entry: object, most: int = _MOST_VALUES) -> str:
     match entry:
         case None:
             return MISSING
         case float():
             return number(entry, 10) if math.isfinite(entry) else MISSING
         case list() | tuple():
-            more = f", … ({len(entry)} values)" if entry[_MOST_VALUES:] else ""
-            return ", ".join(map(_shown, entry[:_MOST_VALUES])) + more
+            more = f", … ({len(entry)} values)" if entry[most:] else ""
+            return ", ".join(map(_shown, entry[:most])) + more
         case dict():
-            return ", ".join(f"{key} {_shown(value)}" for key, value in entry.items())
+            return ", ".join(f"{key} {_shown(value, most)}" for key, value in entry.items())
     return str(entry)
