@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimable.numerics.ode.steppers import Outcome, Radau, Trial, dormand_prince, radau
+from estimable.numerics.ode.steppers import Outcome, Radau, Trial, dormand_prince, preview, radau
 from estimable.numerics.ode.system import Gauge, System
 from estimable.numerics.ode.tangents import AT_REST, Tangents
 from estimable.symbolic.backend import Array
@@ -19,6 +19,8 @@ from estimable.symbolic.backend import Array
 _GROUP = 64  # lanes; compiled code needs a fixed number
 _COMPILED_STAGES = 7  # its tolerance is not known beforehand
 _CREEPING = 1000  # tolerances by which a step moves the states, up to which it may be Euler's
+_FILLING = 30.0  # times its own size that a state must be set to grow, for a preview to pay
+_PREVIEWED = 0.25  # share of the time; the later growth outweighs what a preview overshoots
 _TIGHTEST = 1e-13
 _ROUNDING = 4e-16
 _UNDERFLOW = 1e-290
@@ -44,6 +46,12 @@ class _Progress(NamedTuple):
 
     def only(self, lanes: Array) -> _Progress:
         return _Progress(*(part[..., lanes] for part in self))
+
+    def updated(self, lanes: Array, new: _Progress) -> _Progress:
+        result = _Progress(*(part.copy() for part in self))
+        for part, values in zip(result, new, strict=True):
+            part[..., lanes] = values
+        return result
 
 
 def integrate(system: System, start: Array, end: float, tangents: Tangents | None = None) -> Array:
@@ -71,6 +79,8 @@ def integrate(system: System, start: Array, end: float, tangents: Tangents | Non
 
     solver = _Solver(end, tolerance, method, tangents)
     state = solver.advance(system, state, explicit, order, is_mild)
+    if xp is np and end < math.inf:
+        state = solver.past_onset(system, state)
     return solver.finish_implicitly(system, state)
 
 
@@ -81,15 +91,37 @@ class _Solver:
     method: Radau
     tangents: Tangents | None
 
+    def past_onset(self, system: System, state: _Progress) -> _Progress:
+        """Solve the stiff lanes in which states fill up, with errors judged by their later sizes.
+
+        Otherwise most steps go into the digits of values that are still negligible. Lanes whose
+        preview proves too large are left as they were.
+        """
+        filling = (abs(state.rates) * self.end > _FILLING * abs(state.y)).any(axis=(0, 1))
+        chosen = filling & (state.time == 0) & (state.speed > _FILLING) & ~np.isnan(state.step)
+        if len(state.y) > 1 or not chosen.any():
+            return state
+        system, start = system.only(chosen), state.only(chosen)
+        sizes = preview(system, start.y, start.speed, self.end * _PREVIEWED)
+        start = start._replace(foreseen=np.where(sizes > abs(start.y), sizes, 0.0))
+        end = self._implicitly(system, start._replace(step=_FILLING / start.speed))
+        sound = (sizes <= _FILLING * end.peak).all(axis=(0, 1)) | (end.time < self.end)
+        if self.tangents:
+            self.tangents.restart(system.lanes[~sound])
+        return state.updated(np.flatnonzero(chosen)[sound], end.only(sound))
+
+    def _implicitly(self, system: System, state: _Progress) -> _Progress:
+        def has_budget(state: _Progress) -> Array:
+            return state.attempts < 100 * self.tolerance ** (-1 / 8)
+
+        return self.advance(system, state, self.method.implicit, self.method.stages + 2, has_budget)
+
     def finish_implicitly(self, system: System, state: _Progress) -> Array:
         """Unfinished lanes are gathered into groups, so that a few hard ones slow no others."""
-        xp, method = system.backend.xp, self.method
+        xp = system.backend.xp
         unfinished = (state.time < self.end) & ~xp.isnan(state.step)
         count = unfinished.sum()
         size = count if xp is np else min(len(unfinished), _GROUP)
-
-        def has_budget(state: _Progress) -> Array:
-            return state.attempts < 100 * self.tolerance ** (-1 / 8)
 
         def finish_group(progress: tuple[Array, Array]) -> tuple[Array, Array]:
             done, result = progress
@@ -99,8 +131,7 @@ class _Solver:
             group = state.only(lanes)
             if self.end < math.inf:  # after its transients, a stiff system often needs one step
                 group = group._replace(step=xp.where(group.time > 0, group.step, self.end))
-            order = method.stages + 2
-            group = self.advance(system.only(lanes), group, method.implicit, order, has_budget)
+            group = self._implicitly(system.only(lanes), group)
             ends = xp.where(group.time >= self.end, group.y, np.nan)
             ends = ends[..., xp.clip(rank - done, 0, size - 1)]
             return done + size, xp.where(unfinished & (rank >= done), ends, result)
@@ -133,9 +164,7 @@ class _Solver:
                 state = self._attempt(system, state, active, stepper, order)
                 continue
             few = system.only(active), state.only(active), active[active]
-            state = _Progress(*(part.copy() for part in state))
-            for part, new in zip(state, self._attempt(*few, stepper, order), strict=True):
-                part[..., active] = new
+            state = state.updated(active, self._attempt(*few, stepper, order))
         return state
 
     def _attempt(
@@ -185,7 +214,9 @@ class _Solver:
         ratio = xp.where(h * before.speed > 100 * (1 + h * after.speed), np.inf, ratio)
         peak = xp.maximum(state.peak, abs(y))
         if self.tangents:
-            ratio = self.tangents.follow(system, self.method, trial, stages, after, peak, ratio)
+            ratio = self.tangents.follow(
+                system, self.method, trial, stages, after, xp.maximum(peak, state.foreseen), ratio
+            )
         accepted = active & (ratio <= 1)
         factor = xp.clip(0.8 * xp.exp(-xp.log(ratio) / order), 0.2, 6.0)
         step = h * xp.where(xp.isnan(ratio), 0.2, factor)

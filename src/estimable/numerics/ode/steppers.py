@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from estimable.arrays import Floats
 from estimable.numerics.ode.system import Gauge, System
 from estimable.symbolic.backend import Array, Backend
 
 _NEWTON_ITERATIONS = 14
+_DOUBLINGS = 50  # at most, in a preview
 _NEGLIGIBLE = 1e-100  # the size taken for a state that is zero
 
 
@@ -128,6 +130,23 @@ class Radau:
 
 
 radau = cache(Radau)
+
+
+def preview(system: System, y: Floats, speed: Floats, until: float) -> Floats:
+    """Roughly the sizes that the states reach, by linearly implicit Euler steps that double.
+
+    Such steps damp exponential growth, so they show only what a state is fed.
+    """
+    time, peak = np.zeros(len(speed)), abs(y)
+    step = np.maximum(1 / speed, until * 2.0**-_DOUBLINGS)
+    while (h := np.minimum(step, until - time)).any():
+        matrices = np.eye(y.shape[1]) - h[:, None, None] * system.jacobian(time, y)
+        moves = h * system.rates(time, y)
+        weights = row_weights(abs(y) + abs(moves) / (1 + h * speed))[0].T[:, :, None]
+        y = y + solved(system.backend, weights * matrices, weights * moves.T).T
+        step = time = np.minimum(time + step, until)
+        peak = np.maximum(peak, abs(y))
+    return system.finite(peak)
 
 
 def next_term(lower: Array, top: Array) -> Array:

@@ -42,7 +42,7 @@ class Tangents:
         self._positions, self._args = tuple(moving), given[:, states:]
         self._states = np.zeros((lanes, blocks * states, len(self._used)))
         self._states[:, :states] = given[:, :states]
-        self._peak = abs(self._states)
+        self._start, self._peak = self._states.copy(), abs(self._states)
         self._elasticity = _relative(self._args, abs(values).reshape(len(moving), lanes).T)
         self.resting = np.ones(lanes, dtype=bool)
 
@@ -51,6 +51,9 @@ class Tangents:
         if position not in self._positions:
             return False
         return self._args[:, self._positions.index(position)].any(axis=1)
+
+    def restart(self, lanes: Array) -> None:
+        self._states[lanes], self._peak[lanes] = self._start[lanes], abs(self._start[lanes])
 
     def result(self, failed: Flags) -> Floats:
         """Shaped (states, directions, *shape)."""
@@ -156,12 +159,12 @@ def _changes(
     """Solve (A⁻¹ ⊗ I - h J) Z = h (J S + F) for the changes Z of the tangents S at the stages."""
     lanes, stages, states, _ = slopes.shape
     slopes = slopes * weights[:, None, :, None]
-    matrix = np.zeros((lanes, stages, states, stages, states))
-    np.einsum("liaja->lija", matrix)[...] = method.inverse[:, :, None] * weights[:, None, None]
-    np.einsum("liaib->liab", matrix)[...] -= slopes[..., :states]
+    matrix = np.zeros((lanes, stages, states, stages, states))  # transposed, as LAPACK wants it
+    np.einsum("ljaia->lija", matrix)[...] = method.inverse[:, :, None] * weights[:, None, None]
+    np.einsum("libia->liab", matrix)[...] -= slopes[..., :states]
     size = stages * states
     sides = slopes.reshape(lanes, size, -1) @ inputs
-    changes = solved(system.backend, matrix.reshape(lanes, size, size), sides)
+    changes = solved(system.backend, matrix.reshape(lanes, size, size).mT, sides)
     return changes.reshape(lanes, stages, states, -1)
 
 
