@@ -76,22 +76,31 @@ def _shared_paths(structure: Structure, steps: int) -> Paths:
 
 def _run(structure: Structure, equations: Sequence[Equation], given: Paths, lanes: int) -> Paths:
     """The paths of these equations' variables, and of their lags."""
-    programs = {symbol(eq.name, 0): Program([eq.value]) for eq in equations}
-    lags = [lag for lag in structure.initial if symbol(lag.value[0], 0) in programs]
+    names = {symbol(eq.name, 0): eq.value for eq in equations}
+    programs = [(group, Program(names[name] for name in group)) for group in _in_groups(names)]
+    lags = [lag for lag in structure.initial if symbol(lag.value[0], 0) in names]
     sources = [symbol(lag.value[0], lag.value[1] - 1) for lag in lags]
     values = bind(structure, true_values(structure)) | {name: p[0] for name, p in given.items()}
     values |= zip(lags, evaluate([structure.initial[lag] for lag in lags], values), strict=True)
-    paths = {name: np.empty((len(given[STEP]), lanes)) for name in [*programs, *lags]}
+    paths = {name: np.empty((len(given[STEP]), lanes)) for name in [*names, *lags]}
     # Without lags no step waits for another, so they all go at once.
     steps = range(len(given[STEP])) if lags else [slice(None)]
     for step in steps if programs else []:
         values |= {name: path[step] for name, path in given.items()}
-        for name, program in programs.items():
-            values[name] = program(values)[0]
+        for group, program in programs:
+            values |= zip(group, program(values), strict=True)
         for name, path in paths.items():
             path[step] = values[name]
         values |= {lag: values[source] for lag, source in zip(lags, sources, strict=True)}
     return paths
+
+
+def _in_groups(equations: Mapping[Expr, Expr]) -> list[list[Expr]]:
+    """Variables that need only earlier groups. The states of an ODE then share one solve."""
+    depths: dict[Expr, int] = {}
+    for name, value in equations.items():
+        depths[name] = max((depths.get(leaf, -1) for leaf in value.symbols), default=-1) + 1
+    return [[n for n in depths if depths[n] == depth] for depth in sorted(set(depths.values()))]
 
 
 def _given(structure: Structure, points: NDArray[np.float64], steps: int) -> Paths:
