@@ -33,6 +33,12 @@ def add_to(commands: shared.Commands) -> None:
         action="store_true",
         help="no search: the log likelihood and the states at the model's own values",
     )
+    parser.add_argument(
+        "--forecast", metavar="N", type=int, default=0, help="also forecast the next N steps"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="varies the residuals of counts, never the estimates"
+    )
     shared.add_output(parser)
     parser.set_defaults(run=run)
 
@@ -43,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
     from estimable.cli.console import show_findings
     from estimable.study.fit import fit
 
-    options = {name: getattr(arguments, name) for name in ("series", "time", "count", "evaluate")}
+    names = "series", "time", "count", "evaluate", "forecast", "seed"
+    options = {name: getattr(arguments, name) for name in names}
     report = interruptible(fit, model, arguments.data, **options)
     show_findings(report, arguments.json)
     if arguments.out is not None:

@@ -70,10 +70,17 @@ class FitReport(Findings[Fit]):
                     values[series, : len(row), column] = np.array(row, float)
             return ("series", "step", dimension), values
 
-        variables = {
-            "observations": stacked("observed", list(result.data.values())),
-            "fitted": stacked("observed", [result.fitted.get(name, []) for name in result.data]),
-        }
+        variables = {"observations": stacked("observed", list(result.data.values()))}
+        for field in ("fitted", "predicted", "residuals"):
+            known = getattr(result, field)
+            variables[field] = stacked("observed", [known.get(name, []) for name in result.data])
+        for field in ("mean", "lower", "upper") if result.forecast else ():
+            ahead = np.array([getattr(each, field) for each in result.forecast.values()], float)
+            variables[f"forecast_{field}"] = (
+                ("series", "ahead", "observed"),
+                np.moveaxis(ahead, 0, 2),
+            )
+            coordinates["ahead"] = range(1, ahead.shape[2] + 1)
         if result.censored:
             variables["censored"] = stacked(
                 "observed", [result.censored.get(n, []) for n in result.data]
@@ -94,9 +101,9 @@ class FitReport(Findings[Fit]):
         return fit_document.overview(self.result)
 
     def _pictures(self) -> list[Picture]:
-        from estimable.report.figures.paths import pictures
+        from estimable.report.figures import paths, residual_checks
 
-        return list(pictures(self))
+        return [*paths.pictures(self), *residual_checks.pictures(self)]
 
     def _method(self) -> str:
         return " ".join(fit_document.method(self.result))

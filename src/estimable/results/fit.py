@@ -31,6 +31,15 @@ class SmoothedState(Record):
     upper: Panel
 
 
+class Forecast(Record):
+    """One observed variable in the steps to come, with the parameters taken as known."""
+
+    after: list[int]  # for each series, the last step before its forecast
+    mean: Panel
+    lower: Panel  # the limits hold 95% of its distribution
+    upper: Panel
+
+
 class TimeColumn(Record):
     """How the table's times were read."""
 
@@ -67,6 +76,10 @@ class Fit(Record):
     data: dict[str, Panel]
     censored: dict[str, Panel] = {}  # -1 or 1 where the value is below or above `data`
     fitted: dict[str, Panel] = {}  # each observation's mean, given the smoothed states
+    predicted: dict[str, Panel] = {}  # its mean given the earlier steps
+    residuals: dict[str, Panel] = {}  # its normal score given those: N(0, 1) if the model is right
+    predicted_by: str | None = None  # how those two were computed
+    forecast: dict[str, Forecast] = {}
     states: dict[str, SmoothedState] = {}
     diagnosis: Horizon  # its "truth" is the estimate, moved just inside any bound
 

@@ -11,11 +11,12 @@ from estimable.readers.model import Model
 from estimable.readers.tables.data import read_observations
 from estimable.report.fit import FitReport
 from estimable.results.fit import Fit, SmoothedState
+from estimable.study.real_data.prediction import fitted_values, forecasts, future, predictions
 from estimable.study.real_data.problem import Problem
-from estimable.study.real_data.smoothing import fitted_values, smoothed_states
+from estimable.study.real_data.smoothing import smoothed_states
 from estimable.study.real_data.solution import estimated, evaluated
 from estimable.study.real_data.support import require_support
-from estimable.study.settings import require_model, versions
+from estimable.study.settings import require_model, versions, whole_number
 
 
 def fit(
@@ -26,6 +27,8 @@ def fit(
     time: str | None = None,
     count: str | None = None,
     evaluate: bool = False,
+    forecast: int = 0,
+    seed: int = 0,
 ) -> FitReport:
     """Fit the model by maximum likelihood (times any priors). Its values are only a first guess.
 
@@ -40,10 +43,13 @@ def fit(
         count: The column that says how many series share each history.
         evaluate: Search for nothing, and give the log likelihood and the states at the model's
             own values.
+        forecast: How many steps after the data to forecast, with the parameters taken as known.
+        seed: Varies the residuals of counts and censored values, and any particles.
     """
     started = perf_counter()
     require_model(model)
     observations = read_observations(model, data, series, time, count)
+    ahead, seed = future(observations, forecast), whole_number("The seed", seed, least=0)
     scenario = Scenario(observations.structure, observations.steps)
     problem = Problem.of(scenario, observations.values, observations.sides)
     require_support(observations, problem.guess)
@@ -53,7 +59,13 @@ def fit(
     likelihood = problem.posterior().likelihood
     log_likelihood = replace(likelihood, tolerance=TOLERANCE)(theta[None], ONLY)[0]
     states = smoothed_states(problem.scenario.methods, likelihood, theta)
-    fitted = fitted_values(likelihood, theta, states)
+    at_fit = problem.scenario.methods.step, likelihood.data, theta, seed
+    expected, predicted_by = predictions(*at_fit)
+    paths = {name: fields["estimate"] for name, fields in states.items()}
+    fitted = fitted_values(likelihood.data, theta, paths, expected.mean)
+    predicted, residuals = np.where(
+        np.isnan(np.moveaxis(observations.values, 2, 0)), np.nan, expected
+    )
     panel, observed = observations.panel, list(enumerate(model.structure.observed))
     sides = {name: observations.sides[..., i] for i, name in observed}
     unknowns = solution.unknowns
@@ -83,6 +95,10 @@ def fit(
         data={name: panel(observations.values[..., i]) for i, name in observed},
         censored={name: panel(own) for name, own in sides.items() if own.any()},
         fitted={name: panel(values) for name, values in fitted.items()},
+        predicted={name: panel(predicted[i]) for i, name in observed},
+        residuals={name: panel(residuals[i]) for i, name in observed},
+        predicted_by=predicted_by,
+        forecast=forecasts(*at_fit, ahead) if ahead else {},
         states={
             name: SmoothedState(
                 observable=horizon.states[name].observable if name in horizon.states else None,

@@ -36,7 +36,7 @@ class Gaussian:
         order = [names.index(name) for name in data.structure.observed]
         self._levels = [(symbol(names[i], 0), readings[i].level) for i in order]
         self._shifts = np.where(np.isfinite(variances), shifts, np.nan)[order]
-        self._sds = np.sqrt(variances[order])
+        self._sds = np.sqrt(np.maximum(variances[order], 0))
         self._known = bind(data.structure, theta) | data.paths
 
     @classmethod

@@ -23,7 +23,7 @@ _WIDE = (7.0, 3.2)  # inches
 
 
 def data(report: Reported[Fit], name: str | None = None, ax: Axes | None = None) -> Axes:
-    """One observed variable, with its mean under the fitted model."""
+    """One observed variable, with its mean under the fitted model and any forecast."""
     result = report.result
     name = choose(name, result.data, "data")
     ax = _axes(ax, result, name)
@@ -38,6 +38,23 @@ def data(report: Reported[Fit], name: str | None = None, ax: Axes | None = None)
         if name in result.fitted:
             line = _path(result, result.fitted[name], series)
             ax.plot(*line, color=colour, linewidth=1.3, label=None if label else "fitted mean")
+        if ahead := result.forecast.get(name):
+            mean, lower, upper = (
+                style.floats(x[series]) for x in (ahead.mean, ahead.lower, ahead.upper)
+            )
+            spacing = np.ptp(steps) / (len(steps) - 1) if len(steps) > 1 else 1
+            later = steps[0] + spacing * (ahead.after[series] + np.arange(len(mean)))
+            ax.plot(
+                later,
+                mean,
+                ".--",
+                color=colour,
+                linewidth=1.3,
+                markersize=3,
+                label=None if label else "forecast",
+            )
+            band = None if label else "its 95% limits"
+            ax.fill_between(later, lower, upper, color=colour, alpha=0.2, linewidth=0, label=band)
     style.legend(ax)
     return ax
 

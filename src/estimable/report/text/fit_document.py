@@ -13,17 +13,26 @@ from estimable.report.text.precision import weak_advice
 from estimable.report.words import MISSING, listing, number, to_precision
 from estimable.results.fit import Estimate, Fit, Panel, TimeColumn
 
+_MOST_AHEAD = 12  # steps of a forecast that are listed
+
 
 def overview(result: Fit) -> list[Block]:
     if result.evaluated:
         unfitted = Paragraph("These are the model's own values: nothing was estimated or judged.")
-        return [_estimates(result), *_time(result), unfitted, *map(Paragraph, result.notes)]
+        return [
+            _estimates(result),
+            *_time(result),
+            *_forecast(result),
+            unfitted,
+            *map(Paragraph, result.notes),
+        ]
     failed = Answer("no maximum found", "The values below are where the search ended.", "bad")
     return [
         *([] if result.converged else [failed]),
         *([answer(result.diagnosis, "at the fitted values")] if _is_judged(result) else []),
         _estimates(result),
         *_time(result),
+        *_forecast(result),
         Heading("What to do"),
         *_advice(result),
     ]
@@ -91,6 +100,22 @@ def _estimates(result: Fit) -> Table:
     return Table(caption, header, rows, note=note).without_empty_columns()
 
 
+def _forecast(result: Fit) -> Iterator[Table]:
+    rows, is_whole = [], len(result.series) < 2
+    for name, each in result.forecast.items():
+        steps = list(enumerate(zip(each.mean[0], each.lower[0], each.upper[0], strict=True), 1))
+        is_whole &= len(steps) <= _MOST_AHEAD
+        for ahead, (mean, lower, upper) in [*steps[:-1][: _MOST_AHEAD - 1], steps[-1]]:
+            width = None if lower is None or upper is None else upper - lower
+            figures = [to_precision(figure, width) for figure in (mean, lower, upper)]
+            rows.append([name, str(ahead), figures[0], " to ".join(figures[1:])])
+    if rows:
+        caption = f"Forecast of series {result.series[0]}" if result.series[1:] else "Forecast"
+        note = "The limits take the parameters as known."
+        note += " The JSON has every step of every series." * (not is_whole)
+        yield Table(caption, ["variable", "steps ahead", "mean", "95% limits"], rows, note=note)
+
+
 def _interval(each: Estimate) -> str:
     lower, upper = (to_precision(end, each.sd, 2) for end in (each.lower, each.upper))
     if each.lower is None and each.upper is None:
@@ -110,7 +135,13 @@ def _advice(result: Fit) -> Iterator[Paragraph]:
 def method(result: Fit) -> Iterator[str]:
     if result.evaluated:
         yield f"The likelihood was computed at the model's values. Method: {result.likelihood}."
-        return
+    else:
+        yield from _search(result)
+    if result.predicted_by:
+        yield f"Predictions and residuals were computed {result.predicted_by}."
+
+
+def _search(result: Fit) -> Iterator[str]:
     yield (
         "The parameters were estimated by maximising the likelihood, times any stated priors, "
         f"with any hidden states integrated out. Method: {result.likelihood}. Of {result.starts} "
