@@ -21,6 +21,7 @@ PEERS = {  # and what each must be able to import
     "nutpie": ["nutpie", "pymc"],
     "cmdstan": ["cmdstanpy"],
     "statsmodels": ["statsmodels"],
+    "hmmlearn": ["hmmlearn"],
     "scipy": ["scipy"],
     "lcd": ["deterministic_gaussian_sampling"],
 }

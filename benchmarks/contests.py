@@ -73,6 +73,13 @@ def level(arena: Arena) -> Iterator[Contest]:
     yield _in_process("Local level, maximum likelihood, T = 50", 30, 100, sample, rivals)
 
 
+def markov(arena: Arena) -> Iterator[Contest]:
+    model = "benchmarks/hidden_markov.toml"
+    sample = arena.ours(model, 200, 100, _thrice_warm(arena), estimators="likelihood")
+    rivals = arena.rivals(("hmmlearn",), "markov_maxima", sample, sample.judge_maxima)
+    yield _in_process("Two-state hidden Markov model, T = 200", 10, 50, sample, rivals)
+
+
 def static(arena: Arena) -> Iterator[Contest]:
     counts = _thrice_warm(arena)
     sample = arena.ours("paper_mean_variance", 20, 2000, counts, estimators="likelihood")
@@ -115,5 +122,5 @@ def _in_process(work: str, floor: int, goal: int, sample: Sample, rivals: list[R
 
 
 CONTESTS: dict[str, Callable[[Arena], Iterator[Contest]]] = {
-    each.__name__: each for each in (slides, mcmc, volatility, joint, level, static, lcd)
+    each.__name__: each for each in (slides, mcmc, volatility, joint, level, markov, static, lcd)
 }

@@ -13,4 +13,4 @@ SLIDES_EXACT = json.loads((MODELS / f"{SLIDES}.exact.json").read_text())
 
 
 def model_file(name: str) -> Path:
-    return ROOT / name if name in EXAMPLES else MODELS / f"{name}.toml"
+    return ROOT / name if name.endswith(".toml") else MODELS / f"{name}.toml"
