@@ -14,6 +14,7 @@ from estimable.likelihood.data import ONLY, Data
 from estimable.likelihood.information.routes import exact_information
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
+from estimable.likelihood.prediction.summed import Summed
 from estimable.model.simulate import true_values
 
 normal, poisson, binomial = stats.norm.pdf, stats.poisson.pmf, stats.binom.pmf
@@ -373,3 +374,26 @@ def test_series_with_one_history_share_their_work(monkeypatch):
     wanted = np.log(0.6 * 0.4**seen * 0.6 ** (2 - seen) + 0.4 * (seen == 0)).sum(axis=1)
     assert log_likelihoods(data, method) == pytest.approx(wanted)
     assert [len(index) for index in widths] == [4]
+
+
+def test_predictions_are_those_of_the_sum_over_paths():
+    y, theta = np.array([0.3, 2.1, np.nan, 1.7, -0.4]), true_values(HMM.structure)
+    found = Summed.of(observed(HMM, y), theta, seed=0).predictions()
+    for step in (0, 1, 3, 4):
+        paths, weights = markov_paths(np.r_[y[:step], np.nan], *theta)
+        means, weights = 1.5 * paths[:, -1], weights / weights.sum()
+        assert found.mean[0, 0, step] == pytest.approx(weights @ means)
+        below = weights @ stats.norm.cdf(y[step], means)
+        assert found.residual[0, 0, step] == pytest.approx(stats.norm.ppf(below))
+
+
+def test_predictions_of_counts_follow_the_hidden_abundance():
+    found = Summed.of(observed(ABUNDANCE, [4, 1]), np.array([5, 0.4]), seed=0).predictions()
+    assert found.mean[0, 0] == pytest.approx([5 * 0.4, (4 + 5 * 0.6) * 0.4])
+
+
+def test_a_chain_that_stops_mixing_keeps_its_smallest_weights():
+    model = build(f"{SWITCH}; y[t] ~ Normal(100 * s[t], 1)", parameters=CHAIN, initial={"s": 0})
+    method = Methods.of(random_data(model, 3)).main
+    found = log_likelihoods(observed(model, [100, 0, 0]), method, np.array([1, 0.5]))
+    assert found[0] == pytest.approx(3 * np.log(0.5) + stats.norm.logpdf([100, 0, 0]).sum())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from estimable.model.system import Distribution
 from estimable.symbolic.expression import ONE, ZERO, Expr, apply, number, total, where
+from estimable.symbolic.special import pick
 
 MOST_TRIALS = 1000  # beyond this, a binomial coefficient overflows
 
@@ -25,21 +26,27 @@ def span(distribution: Distribution, arguments: tuple[Expr, ...]) -> tuple[int, 
     return 0, None
 
 
-def vanishing(distribution: Distribution, value: Expr, arguments: tuple[Expr, ...]) -> Expr:
+def plain_chance(distribution: Distribution, value: Expr, arguments: Sequence[Expr]) -> Expr | None:
+    """The chance of a value, if that is exact without logarithms. Zero for invalid arguments."""
+    match distribution.name, arguments:
+        case "Bernoulli", (p,) if p.op not in ("logistic", "Phi"):
+            return where((p >= 0) * (p <= 1), pick(value + 1, 1 - p, p, otherwise=0), 0)
+        case "Categorical", weights:
+            valid = math.prod((weight >= 0 for weight in weights), start=total(weights) > 0)
+            return where(valid, pick(value, *weights, otherwise=0) / total(weights), 0)
+    return None
+
+
+def vanishing(distribution: Distribution, value: Expr, arguments: Sequence[Expr]) -> Expr:
     """Zero, with the slope of the chance of a value whose chance is zero. Its log has no slope."""
     match distribution.name, arguments:
-        case "Bernoulli", (p,):
-            small = where(equal(value, 1), p, where(equal(value, 0), 1 - p, 0))
         case "Binomial", (n, p):
             one, all_but_one = equal(value, 1) * equal(p, 0), equal(value, n - 1)
             small = n * where(one, p, where(all_but_one, 1 - p, 0))
-        case "Categorical", weights:
-            own = total(where(equal(value, k), weight, 0) for k, weight in enumerate(weights, 1))
-            small = own / total(weights)
         case "Poisson" | "NegativeBinomial", (mean, *_):
             small = where(equal(value, 1), mean, 0)
         case _:
-            return ZERO
+            small = plain_chance(distribution, value, arguments) or ZERO
     return where(equal(small, 0), small, 0)
 
 

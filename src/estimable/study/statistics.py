@@ -63,9 +63,9 @@ def summarise(
                 fits.states[..., i] = np.nan
             with np.errstate(over="ignore"):
                 errors = (fits.states[..., i] - true_states[..., i]) ** 2
-            states[name] = StateStatistics(
-                mse=finite_mean(errors.reshape(-1, simulation.steps), 0).tolist()
-            )
+            errors = errors.reshape(-1, simulation.steps)
+            wrong = finite_mean(np.sign(errors), 0).tolist() if state.misclassified else []
+            states[name] = StateStatistics(mse=finite_mean(errors, 0).tolist(), misclassified=wrong)
     estimator = Estimator(
         method=method,
         found=int(found.sum()),

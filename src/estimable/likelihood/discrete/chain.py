@@ -27,14 +27,15 @@ class Factor:
     draw: Expr | None = None
     least: int = 0
     most: Expr | None = None
+    chance: Expr | None = None  # the density itself, where that takes no logarithm
 
     @property
     def roots(self) -> list[Expr]:
-        return [self.log, self.vanishing, self.most or ZERO]
+        return [self.log, self.vanishing, self.most or ZERO, self.chance or ZERO]
 
     def rewritten(self, replacements: dict[Expr, Expr]) -> Factor:
-        log, small, most = substitute(self.roots, replacements)
-        return replace(self, log=log, vanishing=small, most=self.most and most)
+        log, small, most, chance = substitute(self.roots, replacements)
+        return Factor(log, small, self.draw, self.least, self.most and most, self.chance and chance)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The forward algorithm of a hidden Markov model, its smoother, and its most probable path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from estimable.likelihood.discrete.chain import following
 from estimable.likelihood.discrete.form import Form
 from estimable.likelihood.discrete.layout import Edges, Layout
 from estimable.likelihood.grid.forward import (
+    HIGHEST,
     NEVER,
     Belief,
     backward,
@@ -20,40 +21,42 @@ from estimable.likelihood.grid.forward import (
 )
 from estimable.likelihood.kernel import Context, Values, is_coefficient
 from estimable.symbolic.backend import Array
-from estimable.symbolic.expression import Expr
+from estimable.symbolic.expression import ZERO, Expr
 
 # For each value of a count, the rounding error of the sum of its chances. More is mass cut off.
 ROUNDING = 1e-14
+# While every row has this weight before each observation, none that underflows can matter.
+DRY = 1e-100
 
 
 class Filter:
     """The `lanes` may have two axes: sets of parameters, and the series that share each.
 
-    A belief's nodes are the valued carries and then, where counts are cut off, the *risk*: the
-    chance that the way to each row touched the border.
+    A belief's nodes are the valued carries and then, if there is any, the *risk* that the result is
+    wrong. Where counts are cut off, that is the chance that the way to each row touched the border.
     """
 
     def __init__(
-        self, context: Context, form: Form, layout: Layout, lanes: tuple[int, ...], by_matrix: bool
+        self, context: Context, form: Form, layout: Layout, lanes: tuple[int, ...], quick: bool
     ) -> None:
-        """`by_matrix` is quicker, but loses the weights that are 1e-300 of the largest."""
+        """A `quick` one loses weights below 1e-300 of the largest. It multiplies matrices where
+        counts are cut off, and else keeps one level for all rows, with a risk if one runs dry."""
         self.context, self.form, self.layout = context, form, layout
         self.backend, self.xp, self.lanes = context.backend, context.backend.xp, lanes
-        self._by_matrix, self._fix = by_matrix, partial(constant, context.backend)
+        self._by_matrix, self._flat = quick and layout.is_cut, quick and not layout.is_cut
+        self._fix = partial(constant, context.backend)
         self._still: dict[Edges, Belief] = {}
-        self._still = {
-            edges: self._table(edges, {}, ()) for edges in filter(_is_still, layout.step)
-        }
+        self._still = {e: self._table(e, {}, ()) for e in filter(_is_still, layout.step)}
 
     def terms(self) -> tuple[Array, Array]:
-        """Each step's log predictive density, and the risk that cutting the counts off matters."""
+        """Each step's log predictive density, and the risk."""
         terms, last = forward(self.context, self._start(), self._advance, 1)
         if not self.layout.is_cut:
-            return terms, self.xp.zeros(self.lanes)
+            return terms, last.nodes[-1] if self._flat else self.xp.zeros(self.lanes)
         weights, _ = flattened(self.backend, last._replace(mass=self._fix(last.mass)), 1)
         return terms, (weights * last.nodes[-1]).sum(axis=0)
 
-    def smooth(self, codes: dict[str, Floats]) -> list[Floats]:
+    def smooth(self, codes: Mapping[str, Floats] = {}) -> list[Floats]:
         """On NumPy: the states' means, variances and values on the most probable path; then, for
         each state in `codes`, the chances of those values."""
         names = [name for name, _ in self.form.states]
@@ -68,12 +71,18 @@ class Filter:
             return Belief(1.0 * reached, level, after.nodes)
 
         def retreat(step: Indices, before: Belief, _: Belief, rows: Floats) -> Array:
-            data, beliefs = self.context.at(step), [before]
-            for edges in self.layout.step[:-1]:
-                beliefs.append(self._through(edges, data, beliefs[-1]))
+            data, beliefs, tables = self.context.at(step), [before], []
+            for edges in self.layout.step:
+                if tables:
+                    beliefs.append(
+                        self._through(self.layout.step[len(tables) - 1], tables[-1], beliefs[-1])
+                    )
+                tables.append(self._table(edges, data, beliefs[-1].nodes))
             found: dict[str, list[Floats]] = {}
-            for edges, belief in zip(reversed(self.layout.step), reversed(beliefs), strict=True):
-                flows = _flows(edges, self._table(edges, data, belief.nodes), belief)
+            for edges, table, belief in reversed(
+                [*zip(self.layout.step, tables, beliefs, strict=True)]
+            ):
+                flows = _flows(edges, table, belief)
                 chances, path = weights = self._shares(flows) * rows[:, None]
                 values = self._in_cells(edges, [*edges.stage.states.values()], data, belief.nodes)
                 for state, value in zip(edges.stage.states, values, strict=True):
@@ -94,9 +103,33 @@ class Filter:
         ]
         return backward(self.context, self._start(), advance, 1, self._shares, retreat, shapes)
 
+    def expected(self) -> list[Floats]:
+        """On NumPy: the mean of each state at each step, given the steps before it."""
+
+        def retreat(step: Indices, belief: Belief, *_: Array) -> Array:
+            data, found = self.context.at(step), {}
+            for edges in self.layout.step:
+                table = self._table(edges, data, belief.nodes)
+                if not edges.stage.draw:  # this step's observations are not yet known
+                    table = Belief(1.0 * self._spread(edges.real), self._spread(0.0 * edges.real))
+                chances, _ = flattened(self.backend, _flows(edges, table, belief), 2)
+                values = self._in_cells(edges, [*edges.stage.states.values()], data, belief.nodes)
+                for state, value in zip(edges.stage.states, values, strict=True):
+                    parts = np.where(chances > 0, chances * edges.from_cells(value), 0)
+                    found[state] = parts.sum(axis=(0, 1)) / chances.sum(axis=(0, 1))
+                belief = self._through(edges, table, belief)
+            return None, [found[name] for name, _ in self.form.states]
+
+        shapes = [self.lanes] * len(self.form.states)
+        return backward(
+            self.context, self._start(), self._advance, 1, lambda _: None, retreat, shapes
+        )
+
     def _shares(self, belief: Belief) -> Floats:
         """Along the first axis: each entry's share of the weight, and 1 at that on the best path.
         A level is always the log density of the best path that leads there."""
+        if len(belief.mass) == 1:
+            return np.ones((2, *belief.mass.shape))
         weights, _ = flattened(self.backend, belief, 1)
         best = np.where(belief.mass > 0, belief.level, NEVER).argmax(axis=0)
         entries = np.arange(len(weights)).reshape(-1, *[1] * best.ndim)
@@ -105,36 +138,38 @@ class Filter:
 
     def _start(self) -> Belief:
         layout, zeros = self.layout, self.xp.zeros((1, *self.lanes))
-        data, belief = self.context.at(0), Belief(zeros + 1, zeros, (zeros,) * layout.is_cut)
+        level, has_risk = zeros[0] if self._flat else zeros, self._flat or layout.is_cut
+        data, belief = self.context.at(0), Belief(zeros + 1, level, (level,) * has_risk)
         for edges in layout.opening:
-            belief = self._through(edges, data, belief)
+            belief = self._through(edges, self._table(edges, data, ()), belief)
         rows = {carry: self._spread(values) for carry, values in layout.rows.items()}
         starts = self.context.evaluate([carry.start for carry in self.form.valued], data | rows)
-        return self._whole(belief, [*starts, *belief.nodes])
+        return self._whole(belief, starts, belief.nodes)
 
     def _advance(self, step: Array, belief: Belief) -> Belief:
         layout, data, valued = self.layout, self.context.at(step), self.form.valued
         for edges in layout.step:
-            belief = self._through(edges, data, belief)
-        nodes = list(belief.nodes)
+            belief = self._through(edges, self._table(edges, data, belief.nodes), belief)
+        nexts = []
         if valued:
             data |= {following(carry): self._spread(x) for carry, x in layout.rows.items()}
-            data |= self._valued(nodes, np.arange(layout.size))
-            nodes[: len(valued)] = self.context.evaluate([carry.next for carry in valued], data)
-        return self._whole(belief, nodes)
+            data |= self._valued(belief.nodes, np.arange(layout.size))
+            nexts = self.context.evaluate([carry.next for carry in valued], data)
+        return self._whole(belief, nexts, belief.nodes[len(valued) :])
 
-    def _whole(self, belief: Belief, nodes: Sequence[Array]) -> Belief:
+    def _whole(self, belief: Belief, valued: Sequence[Array], risk: Sequence[Array]) -> Belief:
         """With an entry for every row and lane, as a compiled loop needs."""
-        mass, level, *nodes = (
-            self.xp.broadcast_to(part, (self.layout.size, *self.lanes))
-            for part in (belief.mass, belief.level, *nodes)
-        )
-        return Belief(mass, level, tuple(nodes))
+        rows = (self.layout.size, *self.lanes)
+        mass, *nodes = (self._shaped(x, rows) for x in (belief.mass, *valued))
+        level, *risk = (self._shaped(x, rows[self._flat :]) for x in (belief.level, *risk))
+        return Belief(mass, level, (*nodes, *risk))
 
-    def _through(self, edges: Edges, data: Values, belief: Belief) -> Belief:
-        table = self._table(edges, data, belief.nodes)
+    def _shaped(self, x: Array, shape: tuple[int, ...]) -> Array:
+        return x if np.shape(x) == shape else self.xp.broadcast_to(x, shape)
+
+    def _through(self, edges: Edges, table: Belief, belief: Belief) -> Belief:
         after = self._moved(edges, table, belief)
-        nodes = list(belief.nodes[: len(belief.nodes) - self.layout.is_cut])
+        nodes = list(belief.nodes[: len(belief.nodes) - (self._flat or self.layout.is_cut)])
         if nodes:  # all the ways to a row that are possible agree on its valued carries
             way = (_flows(edges, table, belief).mass > 0).argmax(axis=0)
             rows = self.xp.asarray(edges.source)[way, self._spread(np.arange(len(way)))]
@@ -142,6 +177,11 @@ class Filter:
         if self.layout.is_cut:
             plain = (Belief(self._fix(each.mass), each.level) for each in (table, belief, after))
             nodes.append(self._risk(edges, belief.nodes[-1], *plain))
+        elif self._flat and edges.stage.draw:
+            nodes.append(belief.nodes[-1])
+        elif self._flat:
+            least = self._fix(belief.mass).min(axis=0)
+            nodes.append(self.xp.where(least < DRY, 1.0, belief.nodes[-1]))
         return after._replace(nodes=tuple(nodes))
 
     def _risk(
@@ -168,7 +208,7 @@ class Filter:
             return Belief(mass, np.broadcast_to(top, mass.shape))
         flows = _flows(edges, table, belief)
         if len(flows.mass) == 1:
-            return Belief(flows.mass[0], flows.level[0])
+            return Belief(flows.mass[0], flows.level if self._flat else flows.level[0])
         weights, top = flattened(self.backend, flows, 1)
         return Belief(weights.sum(axis=0), top)
 
@@ -176,12 +216,20 @@ class Filter:
         """The factor in each cell."""
         if edges in self._still:
             return self._still[edges]
-        xp, real = self.xp, self._spread(edges.real)
-        log, small = self._in_cells(edges, [edges.stage.log, edges.stage.vanishing], data, nodes)
-        positive = (log > -np.inf) & real
-        level = xp.where(positive, self._fix(log), 0.0)
-        # To first order, 1 + x is exp(x); and x is zero but for its derivatives.
-        return Belief(xp.where(positive, 1 + (log - level), xp.where(real, small, 0.0)), level)
+        xp, stage, real = self.xp, edges.stage, self._spread(edges.real)
+        if self._flat and stage.chance:
+            (chance,) = self._in_cells(edges, [stage.chance], data, nodes)
+            return Belief(xp.where(real, chance, 0.0), xp.zeros(()))
+        log, small = self._in_cells(edges, [stage.log, stage.vanishing], data, nodes)
+        positive, small = (log > -np.inf) & real, xp.where(real, small, 0.0)
+        level = xp.where(positive, self._fix(log), NEVER if self._flat else 0.0)
+        if not self._flat:
+            # To first order, 1 + x is exp(x); and x is zero but for its derivatives.
+            return Belief(xp.where(positive, 1 + (log - level), small), level)
+        top = level.max(axis=0)
+        if stage.vanishing is not ZERO:
+            small *= xp.exp(xp.minimum(-top, HIGHEST))
+        return Belief(xp.where(positive, xp.exp(log - top), small), top)
 
     def _in_cells(
         self, edges: Edges, roots: list[Expr], data: Values, nodes: Sequence[Array]
@@ -190,7 +238,9 @@ class Filter:
         cells |= self._valued(nodes, edges.origin) if edges.stage.is_valued else {}
         shape = self._spread(edges.real).shape
         return [
-            self.xp.broadcast_to(x, np.broadcast_shapes(shape, np.shape(x)))
+            x
+            if np.ndim(x) == len(shape)
+            else self.xp.broadcast_to(x, np.broadcast_shapes(shape, np.shape(x)))
             for x in self.context.evaluate(roots, {**data, **cells})
         ]
 
@@ -207,10 +257,10 @@ def _is_still(edges: Edges) -> bool:
 
 
 def _flows(edges: Edges, table: Belief, belief: Belief) -> Belief:
-    return Belief(
-        edges.from_rows(belief.mass) * edges.from_cells(table.mass),
-        edges.from_rows(belief.level) + edges.from_cells(table.level),
-    )
+    mass = edges.from_rows(belief.mass) * edges.from_cells(table.mass)
+    if belief.level.ndim < belief.mass.ndim:
+        return Belief(mass, belief.level + table.level)
+    return Belief(mass, edges.from_rows(belief.level) + edges.from_cells(table.level))
 
 
 def _added(weights: Floats, index: Indices, size: int) -> Floats:

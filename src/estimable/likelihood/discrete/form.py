@@ -1,7 +1,7 @@
 """A model with discrete hidden draws, as a product of factors over a Markov chain."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from estimable.likelihood.data import censored, measured
 from estimable.likelihood.density import Density, derive
 from estimable.likelihood.discrete.chain import Chain, Endless, Factor, atoms
 from estimable.likelihood.step import Carry, Step, Term, reached, unknown
-from estimable.model.masses import equal, span, vanishing
+from estimable.model.masses import equal, plain_chance, span, vanishing
 from estimable.model.system import Distribution, symbols_of
 from estimable.symbolic.expression import (
     ZERO,
@@ -58,8 +58,11 @@ def too_many(step: Step, reason: str, fix: str) -> ModelError:
     return ModelError(cause, fix, place)
 
 
-def discrete_form(step: Step, nodes: int) -> Form:
-    """Normal disturbances that the observations leave free are summed over so many `nodes`."""
+def discrete_form(step: Step, nodes: int, wanted: Mapping[str, Expr] | None = None) -> Form:
+    """Normal disturbances that the observations leave free are summed over so many `nodes`.
+
+    The `wanted` expressions, if any, take the place of the hidden variables.
+    """
     opening, opened = _opening(step)
     density, seen = _given_the_counts(opened)
     written = {symbol(name): number(x) for name, x in step.data.structure.constants.items()}
@@ -72,7 +75,8 @@ def discrete_form(step: Step, nodes: int) -> Form:
             factors.insert(position, factor)
     opening, draws, seen = ([f.rewritten(written) for f in fs] for fs in (opening, draws, seen))
     carries = [Carry(c.symbol, *substitute([c.start, c.next], written)) for c in carries]
-    states = {state.name: substitute([state.working], written)[0] for state in density.states}
+    wanted = wanted or {state.name: state.working for state in density.states}
+    states = dict(zip(wanted, substitute(wanted.values(), written), strict=True))
     try:
         chain = Chain(carries, [factor.draw for factor in opening if factor.draw], draws)
     except Endless as endless:
@@ -81,7 +85,7 @@ def discrete_form(step: Step, nodes: int) -> Form:
     discrete = [
         state.name
         for state in density.states
-        if atoms([value := states[state.name]], chain.listed) == [value]
+        if atoms([value := states.get(state.name, ZERO)], chain.listed) == [value]
         and not (state.link or reached([value], carries) & continuous)
     ]
     return Form(
@@ -133,7 +137,13 @@ def _chance(distribution: Distribution, value: Expr, arguments: tuple[Expr, ...]
     assert distribution.log_density, "every discrete distribution states its density"
     log = distribution.log_density(value, *arguments)
     small = vanishing(distribution, value, arguments)
-    return Factor(log, small, value, *span(distribution, arguments))
+    return Factor(
+        log,
+        small,
+        value,
+        *span(distribution, arguments),
+        plain_chance(distribution, value, arguments),
+    )
 
 
 def _opening(step: Step) -> tuple[list[Factor], Step]:
@@ -162,7 +172,7 @@ def _drawn(step: Step, term: Term) -> Factor:
     if name not in step.data.gaps:
         return own
     log = where(measured(name), require(equal(term.control, own.least)), own.log)
-    return replace(own, log=log, vanishing=where(measured(name), 0, own.vanishing))
+    return replace(own, log=log, vanishing=where(measured(name), 0, own.vanishing), chance=None)
 
 
 def _is_exact(step: Step, term: Term) -> bool:

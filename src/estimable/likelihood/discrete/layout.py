@@ -41,17 +41,18 @@ class Stage:
         listed: set[Expr],
         live: list[Expr],
     ) -> None:
-        roots = [factor.log, factor.vanishing, *states.values()]
+        roots = [factor.log, factor.vanishing, factor.chance or ZERO, *states.values()]
         self.draw, self.least, self.live = factor.draw, factor.least, live
         self.most = factor.most if factor.most and factor.most.symbols <= listed else None
         self.cells = {part: unknown("cell", part) for part in atoms(roots, listed)}
-        self.log, self.vanishing, *values = substitute(roots, self.cells)
+        self.log, self.vanishing, chance, *values = substitute(roots, self.cells)
+        self.chance = factor.chance and chance
         self.states = dict(zip(states, values, strict=True))
         self.is_valued = any(c.symbol in root.symbols for c in form.valued for root in roots)
 
     @property
     def roots(self) -> list[Expr]:
-        return [self.log, self.vanishing, *self.states.values()]
+        return [self.log, self.vanishing, self.chance or ZERO, *self.states.values()]
 
 
 def stages(form: Form) -> tuple[list[Stage], list[Stage]]:

@@ -9,18 +9,21 @@ import numpy as np
 
 from estimable.arrays import Floats, Indices
 from estimable.likelihood.alike import opens_a_run
+from estimable.likelihood.data import ONLY
 from estimable.likelihood.discrete.filter import Filter
 from estimable.likelihood.discrete.form import Form, discrete_form, discrete_names, too_many
 from estimable.likelihood.discrete.layout import MOST_EDGES, MOST_STATES, Layout, TooLarge, stages
 from estimable.likelihood.kernel import Context, Kernel, Lanes, Recursion, work
 from estimable.likelihood.method import Chances, Method
 from estimable.likelihood.step import Step
+from estimable.model.simulate import true_values
 from estimable.symbolic.backend import Array
 from estimable.symbolic.expression import symbol
 from estimable.symbolic.tangents import directions_of, value_of
 
 NODES = (16, 24, 36, 54, 80, 128, 200)  # for each normal disturbance
 MOST_REFINED = 2**14  # edges, beyond which more nodes would make a study take hours
+ROUGH = 1e-3  # asked of inner solvers, in a trial
 NEGLIGIBLE = 1e-15  # the chance, given the data, of reaching the value where a count is cut off
 UNDERFLOW = -500.0  # a step this unlikely may hinge on weights that a matrix product loses
 # Far from the true values a sum may grow so many times dearer, or to so many edges, but no more.
@@ -29,17 +32,22 @@ LEAST_SHARED = 8  # series with equal parameters, from which on it pays to tabul
 EDGE_COST = 8  # multiplications
 CELLS_IN_A_CALL = 2**20  # of the largest array
 
+type Task = Callable[[Filter], list[Floats]]
+
 
 def discrete_ladder(step: Step, build: Callable[..., Discrete]) -> list[Discrete]:
     """One exact method; or, beside normal disturbances that are hidden, ever finer ones."""
     ladder: list[Discrete] = []
+    data = step.data.subset(1, 20)
+    trial = Lanes(data, true_values(data.structure)[None], ONLY, False, ROUGH)
     for nodes in NODES:
         form = discrete_form(step, nodes)
-        cap = _first_cap(step, form)
+        cap = first_cap(step, form)
         try:
-            method = build(Discrete, form, cap)
+            method = build(Discrete, form, cap, True)
         except TooLarge:
             break
+        method = method if method.is_sure(trial) else build(Discrete, form, cap, False)
         if not form.nodes:
             return [method]
         ladder.append(method)
@@ -55,7 +63,7 @@ def discrete_ladder(step: Step, build: Callable[..., Discrete]) -> list[Discrete
     return ladder
 
 
-def _first_cap(step: Step, form: Form) -> int:
+def first_cap(step: Step, form: Form) -> int:
     """A bound that the hidden counts at the true values hardly ever pass, rounded so that similar
     models share a method."""
     names = [*discrete_names(step), *form.discrete]
@@ -67,7 +75,9 @@ class Discrete(Method):
     """Where counts must be cut off, each series gets the cap that it needs, and NumPy does the
     work: compiled code would serve only one cap."""
 
-    def __init__(self, form: Form, cap: int) -> None:
+    def __init__(self, form: Form, cap: int, quick: bool = False) -> None:
+        """A `quick` one tries the quick filter first."""
+        self._quick = quick
         self.form, self._stages = form, stages(form)
         self._layouts: list[Layout | None] = [first := Layout(form, *self._stages, cap)]
         self._first, self.edges, self.discrete = first, first.edges, form.discrete
@@ -87,32 +97,45 @@ class Discrete(Method):
         )
 
     def terms(self, lanes: Lanes) -> Array:
-        if lanes.compiled and self.gains_by_compiling:
-            return self._terms(lanes)[0]
+        if not self._first.is_cut:
+            return self._tried(lanes, self._first)[0]
         parts = [(chosen, terms) for chosen, terms, _ in self._settled(lanes)]
         order = np.argsort(np.concatenate([chosen for chosen, _ in parts]))
         return np.take(np.concatenate([terms for _, terms in parts], axis=1), order, axis=1)
 
+    def is_sure(self, lanes: Lanes) -> bool:
+        """Whether the quick filter serves these lanes."""
+        if self._first.is_cut:
+            return not self.form.valued
+        return not self._in_groups(lanes, self._first, True)[1].any()
+
     def smooth(self, lanes: Lanes) -> Sequence[Array]:
         found = np.full((3 * len(self.form.states), lanes.data.steps, len(lanes.index)), np.nan)
         for chosen, layout in self._needs(lanes):
-            found[..., chosen] = self._smoothed(_subset(lanes, chosen), layout, {})
+            found[..., chosen] = self._smoothed(_subset(lanes, chosen), layout, Filter.smooth)
         return list(found)
 
     def probabilities(self, lanes: Lanes) -> dict[str, Chances]:
-        layout = max((own for _, own in self._needs(lanes)), key=lambda own: own.cap)
+        layout = self._needs(lanes)[-1][1]
         codes = {
             state: np.unique(edges.cells[value])
             for edges in layout.step
             for state, value in edges.stage.states.items()
             if state in self.form.discrete
         }
-        chances = self._smoothed(lanes, layout, codes)[3 * len(self.form.states) :]
+        chances = self._smoothed(
+            lanes, layout, lambda own: own.smooth(codes)[3 * len(self.form.states) :]
+        )
         return {
             state: Chances(codes[state], own) for state, own in zip(codes, chances, strict=True)
         }
 
+    def expected(self, lanes: Lanes) -> Floats:
+        """Each state's mean given the earlier steps: (states, steps, lanes)."""
+        return np.array(self._smoothed(lanes, self._needs(lanes)[-1][1], Filter.expected))
+
     def _needs(self, lanes: Lanes) -> list[tuple[Indices, Layout]]:
+        """Lanes with the layout that they need, the largest last."""
         if not self._first.is_cut:
             return [(np.arange(len(lanes.index)), self._first)]
         return [(chosen, layout) for chosen, _, layout in self._settled(lanes) if len(chosen)]
@@ -121,11 +144,7 @@ class Discrete(Method):
         """Lanes with their terms, from the first layout that is large enough; NaN if none is."""
         left = np.arange(len(lanes.index))
         for layout in self._ladder(lanes):
-            own = _subset(lanes, left)
-            terms, risk = self._in_groups(own, layout, by_matrix=not self.form.valued)
-            tiny = np.flatnonzero((value_of(terms) < UNDERFLOW).any(axis=0))
-            if len(tiny) and any(edges.matrix for edges in layout.step):
-                terms[:, tiny], risk[tiny] = self._in_groups(_subset(own, tiny), layout, False)
+            terms, risk = self._tried(_subset(lanes, left), layout)
             # Data that seem impossible may need larger counts.
             short = (risk > NEGLIGIBLE) | (layout.is_cut & np.isneginf(value_of(terms)).any(axis=0))
             yield left[~short], terms[:, ~short], layout
@@ -133,6 +152,19 @@ class Discrete(Method):
                 return
         terms = value_of(terms)[:, short]
         yield left, np.where(np.isneginf(terms).any(axis=0), terms, np.nan), layout
+
+    def _tried(self, lanes: Lanes, layout: Layout) -> tuple[Array, Floats]:
+        """The terms and the risk: from the quick filter, unless that may have lost a weight."""
+        if lanes.compiled and self.gains_by_compiling:
+            terms, risk = self._terms(lanes)
+            terms, risk = terms[: lanes.data.steps], value_of(risk)
+        else:
+            terms, risk = self._in_groups(lanes, layout, self._quick)
+        lost = (value_of(terms) < UNDERFLOW).any(axis=0) if layout.is_cut else risk > 0
+        if self._quick and len(again := np.flatnonzero(lost)):
+            terms, risk = terms.copy(), risk.copy()
+            terms[:, again], risk[again] = self._in_groups(_subset(lanes, again), layout, False)
+        return terms, risk
 
     def _ladder(self, lanes: Lanes) -> Iterator[Layout]:
         yield (layout := self._first)
@@ -150,10 +182,11 @@ class Discrete(Method):
                 return
             yield (layout := larger)
 
-    def _in_groups(self, lanes: Lanes, layout: Layout, by_matrix: bool) -> tuple[Array, Floats]:
+    def _in_groups(self, lanes: Lanes, layout: Layout, quick: bool) -> tuple[Array, Floats]:
         """On NumPy, in calls that fit the cache. Series with equal parameters share the tables."""
         size = max(
-            e.source.shape[1] if by_matrix and e.matrix else e.source.size for e in layout.step
+            e.source.shape[1] if quick and layout.is_cut and e.matrix else e.source.size
+            for e in layout.step
         )
         room = max(1, CELLS_IN_A_CALL // (1 + directions_of([lanes.theta])))
         groups, places = _groups(lanes.theta, max(1, room // size))
@@ -162,15 +195,15 @@ class Discrete(Method):
         for chosen in np.split(groups, range(count, len(groups), count)):
             fold = max(1, room // max(layout.edges * chosen.size, 1))
             own = _subset(lanes, chosen.ravel())
-            parts.append(self._terms(own, layout, chosen.shape[1], fold, by_matrix))
+            parts.append(self._terms(own, layout, chosen.shape[1], fold, quick))
         terms, risk = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
         return np.take(terms, places, axis=1), risk[places]
 
-    def _smoothed(self, lanes: Lanes, layout: Layout, codes: dict[str, Floats]) -> list[Floats]:
+    def _smoothed(self, lanes: Lanes, layout: Layout, task: Task) -> list[Floats]:
         held = max(layout.edges, layout.size * lanes.data.steps // 8)
         count, everyone = max(1, CELLS_IN_A_CALL // held), np.arange(len(lanes.index))
         parts = [
-            self._smoother(_subset(lanes, chosen), layout, codes)
+            self._smoother(_subset(lanes, chosen), layout, task)
             for chosen in np.split(everyone, range(count, len(everyone), count))
         ]
         return [np.concatenate(part, axis=-1) for part in zip(*parts, strict=True)]
@@ -187,13 +220,13 @@ class Discrete(Method):
         layout: Layout | None = None,
         shared: int = 1,
         fold: int = 1,
-        by_matrix: bool = False,
+        quick: bool = False,
     ) -> tuple[Array, Array]:
         """Each run of `shared` lanes has equal parameters. Where no step depends on the one before,
         `fold` steps are taken at once, as further series."""
         context, steps, width = self._with_known(context), context.steps, context.width
         if layout is None:
-            return Filter(context, self.form, self._first, (width,), False).terms()
+            return Filter(context, self.form, self._first, (width,), self._quick).terms()
         fold = 1 if self.form.counted else min(fold, int(steps))
         calls, groups = -(-int(steps) // fold), width // shared
         times = np.minimum(np.arange(calls * fold), steps - 1)
@@ -211,13 +244,12 @@ class Discrete(Method):
             steps=calls,
             capacity=calls,
         )
-        terms, risk = Filter(context, self.form, layout, (groups, fold * shared), by_matrix).terms()
+        terms, risk = Filter(context, self.form, layout, (groups, fold * shared), quick).terms()
         terms = terms.reshape(calls, groups, fold, shared).swapaxes(1, 2).reshape(-1, width)
         return terms[:steps], risk.reshape(groups, fold, shared).max(axis=1).ravel()
 
-    def _backward(self, context: Context, layout: Layout, codes: dict[str, Floats]) -> list[Floats]:
-        context = self._with_known(context)
-        return Filter(context, self.form, layout, (context.width,), False).smooth(codes)
+    def _backward(self, context: Context, layout: Layout, task: Task) -> list[Floats]:
+        return task(Filter(self._with_known(context), self.form, layout, (context.width,), False))
 
 
 def _subset(lanes: Lanes, chosen: Indices) -> Lanes:

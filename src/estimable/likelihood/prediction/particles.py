@@ -58,6 +58,15 @@ class Particles:
         self.name = f"by a filter with {self._count} particles" if self._count > 1 else "exactly"
 
     def predictions(self) -> Predictions:
+        laws = self._mean_laws()
+        mean, below, above, mass = (laws[part::4, self._kinds] for part in range(4))
+        share = self._random.random(mass.shape)
+        below, above = below + share * mass, above + (1 - share) * mass
+        least = np.maximum(np.minimum(below, above), np.finfo(float).tiny)
+        return Predictions(mean, np.sign(above - below) * ndtri(least))
+
+    def _mean_laws(self) -> Floats:
+        """Each part of each observation's law, given the earlier steps: (parts, kinds, steps)."""
         steps, program = np.arange(self._data.steps), Program(self._laws)
         laws = np.empty((len(self._laws), len(self._first), len(steps)))
         for kinds, step, lags, weights in self._clouds():
@@ -66,11 +75,7 @@ class Particles:
             laws[:, kinds, step] = np.where(usable > 0, found * usable, 0).sum(axis=2) / usable.sum(
                 axis=2
             )
-        mean, below, above, mass = (laws[part::4, self._kinds] for part in range(4))
-        share = self._random.random(mass.shape)
-        below, above = below + share * mass, above + (1 - share) * mass
-        least = np.maximum(np.minimum(below, above), np.finfo(float).tiny)
-        return Predictions(mean, np.sign(above - below) * ndtri(least))
+        return laws
 
     def forecasts(self, after: Indices, count: int) -> Forecasts:
         observed = [part for each in self._observations for part in (each.mean, each.value)]
