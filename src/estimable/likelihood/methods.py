@@ -11,6 +11,7 @@ import numpy as np
 from estimable.errors import ModelError
 from estimable.likelihood.data import Data
 from estimable.likelihood.density import Density, derive, no_density
+from estimable.likelihood.diffusion.method import diffusion_ladder
 from estimable.likelihood.direct.method import Direct
 from estimable.likelihood.discrete.form import discrete_names
 from estimable.likelihood.discrete.method import discrete_ladder
@@ -31,6 +32,7 @@ from estimable.likelihood.laplace.mode import Laplace
 from estimable.likelihood.laplace.sampled import Sampled
 from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.step import Hidden, Step, inline
+from estimable.model.diffusions import motion_of
 from estimable.model.simulate import true_values
 
 # Ever more accurate methods. One that is exact stands alone.
@@ -39,6 +41,12 @@ type Ladder = Sequence[Method]
 GRID_SIZES = (24, 36, 54, 80, 128, 200, 320, 512)
 LARGEST_TABLE = 600_000  # cells, for one lane
 SAMPLE_SIZES = (32, 128, 512, 2048)
+
+
+def _diffusion(step: Step, density: Density | None) -> Ladder:
+    if not (motion := motion_of(step.data.structure.equations)):
+        return []
+    return diffusion_ladder(motion, step.data, lambda data: Methods.of(data).ladder)
 
 
 def _direct(step: Step, density: Density | None) -> Ladder:
@@ -102,8 +110,9 @@ def _laplace(step: Step, density: Density | None) -> Ladder:
 
 
 # The first that applies is used. `density` is None where an observation cannot be solved for a
-# disturbance of its own step, or a hidden draw is discrete.
+# disturbance of its own step, a hidden draw is discrete, or an SDE is not linear.
 METHODS: tuple[Callable[[Step, Density | None], Ladder], ...] = (
+    _diffusion,
     _direct,
     _kalman,
     _random_effects,
@@ -127,7 +136,8 @@ class Methods:
         """Needs a few simulated data sets, on which it checks that the data have a density."""
         step, density, refusal = with_diffuse_starts(inline(data.subset(8, 2000))), None, None
         try:
-            density = None if discrete_names(step) else derive(step)
+            if not (discrete_names(step) or motion_of(data.structure.equations)):
+                density = derive(step)
         except ModelError as error:
             refusal = error
         ladder = next(filter(None, (applies(step, density) for applies in METHODS)), [])
@@ -161,6 +171,20 @@ class Methods:
             return self.main
         proper = self.density and not self.step.data.structure.diffuse
         return _build(Laplace, self.density) if proper else None
+
+    @property
+    def why_no_joint_density(self) -> str:
+        """Of the parameters and the hidden states, for an estimator that moves them together."""
+        if names := discrete_names(self.step):
+            return (
+                f"it moves the hidden states along slopes, and {names[0]} is discrete; the "
+                "likelihood estimator sums it out, and gives its most probable path"
+            )
+        if motion_of(self.step.data.structure.equations):
+            return "a path in continuous time has no density to maximise or sample"
+        if self.step.data.structure.diffuse:
+            return "a diffuse start has no density"
+        return "an observation has no noise of its own, so there is no joint density"
 
     @cached_property
     def edges(self) -> tuple[Method, ...]:

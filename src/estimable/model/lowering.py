@@ -8,6 +8,7 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats
 from estimable.errors import ModelError
+from estimable.model.diffusions import motion_of
 from estimable.model.doses import dosed
 from estimable.model.events import eventful, is_eventful
 from estimable.model.experiment import Experiment
@@ -83,7 +84,7 @@ def lower(system: System, experiments: Sequence[Experiment]) -> Structure:
         constraints=system.constraints,
         log_prior=system.log_prior,
         series=sum(experiment.series for experiment in experiments),
-        continuous=bool(system.rates),
+        continuous=bool(system.rates) and not motion_of(equations),
         timeline=axis.line,
     )
     if motion and STATIONARY in starts.values() and not has_memory(system):

@@ -6,9 +6,10 @@ from functools import partial
 
 from estimable.errors import ModelError
 from estimable.limits import MAX_JOINT
+from estimable.model.diffusions import drawn_step
 from estimable.model.linear_sdes import exact_step
 from estimable.model.order import uses
-from estimable.model.system import TIME, Equation, Start, System, own_noise
+from estimable.model.system import STATIONARY, TIME, Equation, Start, System, own_noise
 from estimable.numerics.ode.flow import flow
 from estimable.symbolic.expression import (
     ZERO,
@@ -93,8 +94,17 @@ def _stochastic(passage: Passage, starts: Mapping[str, Start]) -> Stepped:
         raise ModelError(cause, "Write the delay as a chain of states.", rate.place)
     if exact := _linear(passage):
         return exact
-    cause = f"The stochastic differential equation of '{rate.name}' cannot be solved."
-    raise ModelError(cause, place=rate.place)
+    for rate in (rate for rate in passage.rates if starts.get(rate.name) == STATIONARY):
+        raise ModelError(
+            f"'{rate.name}' cannot start \"stationary\", since its equations are not linear.",
+            "In [initial], give the start as a number or as an expression of parameters and noise.",
+            rate.place,
+        )
+    drifts = dict(zip(passage.states, passage.drifts, strict=True))
+    ends, noise = drawn_step(
+        drifts, passage.diffusions, passage.before, passage.start, passage.duration
+    )
+    return Stepped([replace(r, value=x) for r, x in zip(passage.rates, ends, strict=True)], noise)
 
 
 def _linear(passage: Passage) -> Stepped | None:

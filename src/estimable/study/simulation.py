@@ -35,14 +35,15 @@ class HorizonFits:
         simulation, settings = self.simulation, self.simulation.settings
         methods = Scenario(simulation.model.structure, simulation.steps).methods
         self.state_names = [state.name for state in methods.states]
+        rough = settings.paper or simulation.setup.error > TOO_ROUGH
         sampled = settings.marginal == "mcmc" or (
-            settings.marginal == "auto" and (settings.paper or simulation.setup.error > TOO_ROUGH)
+            settings.marginal == "auto" and rough and bool(methods.density)
         )
         for name in settings.estimators:
-            if name == "joint" and not methods.joint:
-                self.skipped[name] = (
-                    "an observation has no noise of its own, so there is no joint density"
-                )
+            if (name == "joint" and not methods.joint) or (
+                name == "marginal" and sampled and not methods.density
+            ):
+                self.skipped[name] = methods.why_no_joint_density
             elif (
                 name == "marginal"
                 and self.horizon.verdict == "not observable"

@@ -13,6 +13,9 @@ from estimable.likelihood.method import Chances, Method
 from estimable.model.diffusions import Motion
 from estimable.symbolic.backend import Array
 
+# Where no grid applies, the first rung does all the work, and the others only check it.
+SAMPLED_COUNTS = (4, 6, 9, 14, 20)
+
 type Rewriting = Seen | Substeps
 
 
@@ -23,8 +26,9 @@ def diffusion_ladder(
 
     def rungs(rewriting: Rewriting) -> list[Method]:
         inner = list(ladder_of(rewriting.rewritten(data, 2)))
-        inner *= len(rewriting.counts) if len(inner) == 1 else 1
-        return [Rewritten(rewriting, *rung) for rung in zip(rewriting.counts, inner, strict=False)]
+        counts = rewriting.counts if inner[-1].decisive else SAMPLED_COUNTS
+        inner *= len(counts) if len(inner) == 1 else 1
+        return [Rewritten(rewriting, *rung) for rung in zip(counts, inner, strict=False)]
 
     if (seen := Seen(motion)).applies(data):
         with suppress(NotImplementedError):  # Laplace's method would differentiate the density
@@ -42,6 +46,7 @@ class Rewritten(Method):
         self.width, self.discrete = inner.width, inner.discrete
         self.stepwise, self.decisive = inner.stepwise, inner.decisive
         self.has_states = inner.has_states
+        self.has_joint = inner.has_joint and isinstance(rewriting, Seen)
         self.gains_by_compiling = rewriting.compiles and inner.gains_by_compiling
 
     @property
