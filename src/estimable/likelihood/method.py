@@ -16,6 +16,7 @@ from estimable.symbolic.tangents import Dual, as_dual, directions_of
 
 # The operations that NumPy gets through while JAX starts and compiles a kernel: about 1.5 s.
 COMPILATION = 2e9
+SLOWEST_LANE = 20  # a search for the states' mode goes on so much longer than in a usual lane
 MOST_VALUES, MOST_TANGENTS = 2**20, 2**23  # over all steps and lanes of one call
 COMPILED_ODE_WIDTH = 128  # a compiled ODE's lanes all wait for the slowest
 
@@ -75,6 +76,7 @@ class OnceWorthIt:
         # method makes few calls for its work. A dual number makes about three calls.
         calls = min(method.width, 512) * (3 if directions else 1)
         work = method.cost * data.steps * (calls + lanes * (1 + directions / 2))
+        work *= 1 if method.decisive else SLOWEST_LANE
         kernel = method.name, directions > 0
         self._spent[kernel] += work
         return self._spent[kernel] > COMPILATION
