@@ -67,7 +67,7 @@ def test_scores_are_the_slopes_of_the_values():
     assert likelihood.gradient(theta, which)[1] == pytest.approx(np.transpose(slopes), abs=1e-4)
 
 
-@pytest.mark.parametrize("effects", [2, 8])
+@pytest.mark.parametrize("effects", [2, pytest.param(8, marks=pytest.mark.slow)])
 def test_bounds_of_a_model_that_is_gaussian_in_disguise(effects):
     """sinh hides from the Kalman filter that y is normal, with a covariance that is known."""
     inputs = np.random.default_rng(0).normal(size=(effects, 10))

@@ -70,7 +70,7 @@ def of_independent_observations(methods: Methods, data: Data) -> Floats | None:
         found = refine(levels, diagonal, ACCURACY, lambda gaps: np.abs(gaps).max())
     except ModelError:  # the model overflows far out in a tail
         return None
-    return roots(found.finer) if found.error < ROUGH else None
+    return np.where(found.error < ROUGH, roots(found.finer), np.nan)
 
 
 @lru_cache(maxsize=32)
