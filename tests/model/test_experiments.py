@@ -251,3 +251,12 @@ def test_a_mistake_names_its_line(tmp_path, old, new, line, words):
 def test_what_has_no_meaning_is_refused(equations, keys, words):
     with pytest.raises(EstimableError, match=words):
         estimable.check(build(equations, parameters={"a": 1}, initial={"x": 0}, **keys), quick=True)
+
+
+def test_a_plan_takes_whole_multiples_of_every_experiment():
+    arms = [{"at": [0], "series": 4}, {"at": [1], "series": 2}]
+    model = build("y[t] ~ Normal(a + b * time, 1)", parameters={"a": 1, "b": 2}, experiment=arms)
+    # One set gives b a variance of 3 / 4, so it takes 3.3 sets.
+    result = estimable.plan(model, {"b": np.sqrt(0.75 / 3.3)}, quick=True).result
+    assert (result.series, result.T, result.targets["b"].crlb_size) == (24, 1, 24)
+    assert result.horizon.parameters["b"].crlb_sd == pytest.approx(np.sqrt(0.75 / 4))

@@ -34,7 +34,7 @@ def plan(
     model: Model,
     targets: Mapping[str, float | str] | None = None,
     *,
-    over: Over = "T",
+    over: Over | None = None,
     T: int | None = None,
     K: int | None = None,
     maximum: int = MAX_PLANNED,
@@ -49,7 +49,8 @@ def plan(
     Args:
         targets: The RMSE wanted for parameters or derived quantities: a number, or a share of the
             true value like "10%". Without any, the plan is for the model to be observable.
-        over: "T" to lengthen the series, or "series" to add more of them.
+        over: "T" to lengthen the series, or "series" to add more of them. By default "T", or
+            "series" for a model with [[experiment]].
         T: The length of each series, in a plan over series. By default the model's longest.
         K: Design data sets to fit at each size. By default 800 to 8000, more where that is cheap.
         maximum: The largest T, or number of series, to consider.
@@ -58,6 +59,12 @@ def plan(
     The other arguments are those of `check`.
     """
     started = time.perf_counter()
+    over = over or ("series" if model.structure.timeline else "T")
+    if over == "T" and model.structure.timeline:
+        raise SettingsError(
+            "The experiments set their own times, so a plan cannot be over T.",
+            "Use --over series, or find better times with: estimable optimize.",
+        )
     settings = _settings(over, T, K, maximum, quick, design, seed)
     steps = model.structure.steps(read_horizons(model, None if T is None else [T])[-1])
     wanted = read_targets(model.structure, {} if targets is None else targets)
@@ -82,9 +89,10 @@ def plan(
     horizon = sizes.diagnoses[size].horizon
     without, fixing = variants(sizes, size)
     seconds["alternatives"] = time.perf_counter() - started - sum(seconds.values())
+    unit = sizes.unit
     trials = [
         Trial(
-            size=tried,
+            size=tried * unit,
             verdict=found.horizon.verdict,
             crlb_sd={name: quantities(found.horizon)[name].crlb_sd for name in wanted},
             **fits.figures.get(tried, {}),
@@ -95,13 +103,16 @@ def plan(
         T=answer.size and model.structure.horizon(sizes.study(answer.size)[1]),
         series=answer.size and sizes.study(answer.size)[0].structure.series,
         reason=answer.reason,
-        range=answer.range,
-        observable_from=observable_from,
+        range=answer.range and (answer.range[0] * unit, answer.range[1] * unit),
+        observable_from=observable_from and observable_from * unit,
         verdict=verdict,
-        targets=wanted,
+        targets={
+            name: each.model_copy(update={"crlb_size": each.crlb_size and each.crlb_size * unit})
+            for name, each in wanted.items()
+        },
         trials=trials,
-        notes=list(_notes(horizon, wanted, next(t for t in trials if t.size == size))),
-        size=size,
+        notes=list(_notes(horizon, wanted, next(t for t in trials if t.size == size * unit))),
+        size=size * unit,
         horizon=horizon,
         without=without,
         fixing=fixing,

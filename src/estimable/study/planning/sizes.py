@@ -17,7 +17,7 @@ from estimable.study.work import Progress, run_all
 
 
 class Sizes:
-    """Diagnoses each size at most once."""
+    """Diagnoses each size at most once. Over several experiments, it counts sets of them."""
 
     def __init__(
         self,
@@ -33,7 +33,8 @@ class Sizes:
         self.diagnoses: dict[int, Diagnosis] = {}
         self.failures: dict[int, ModelError] = {}
 
-        structure, inputs = model.structure, model.inputs.values()
+        structure, inputs = model.structure, model.structure.inputs.values()
+        self.unit = structure.series if over == "series" and model.experiments[1:] else 1
         if over == "T":
             given = [values.shape[-1] for values in inputs]
             listed = [
@@ -44,17 +45,20 @@ class Sizes:
             own, limit, enough = steps, MAX_HORIZON, 100
             each = max(noise_dimension(structure, 1), structure.series)
         else:
-            given = [len(values) for values in inputs if values.ndim == 2]
+            given = [len(values) for values in model.inputs.values() if values.ndim == 2]
             own, limit, enough, listed = structure.series, MAX_SERIES, 8, []
             each = max(noise_dimension(structure, steps) // structure.series, steps)
-        self.largest = min(maximum, limit, MAX_DIMENSION // each, *given)
+        own, given = own // self.unit, [length // self.unit for length in given]
+        self.largest = min(
+            [max(min(maximum, limit, MAX_DIMENSION // each) // self.unit, 1), *given]
+        )
         self.inputs_end = self.largest in given
         self.first = min(own, self.largest)
         # Up to here an input or a listed measurement may still bring news of another kind.
         self.settled = min(max([enough, own, *given, *listed]), self.largest)
 
     def label(self, size: int) -> str:
-        return amount(self.over, size)
+        return amount(self.over, size * self.unit)
 
     def cure(self) -> int | None:
         """The T at which a ridge of the first size is known to vanish."""
@@ -65,7 +69,7 @@ class Sizes:
     def study(self, size: int) -> tuple[Model, int, int]:
         """The model, its T, and the longest T that shares its compiled code."""
         if self.over == "series":
-            return self.model.with_series(size), self._steps, self._steps
+            return self.model.with_series(size * self.unit), self._steps, self._steps
         room = 64
         while room < size + EXTRA_STEPS:
             room *= 4 if room < 4096 else 2
