@@ -21,7 +21,7 @@ def add_to(commands: shared.Commands) -> None:
     parser.add_argument(
         "--over",
         choices=("T", "series"),
-        help="lengthen the series (T), or add more of them (default: T, or series with [[experiment]])",
+        help="lengthen the series, or add more (default: T, or series with [[experiment]])",
     )
     parser.add_argument("-T", type=int, help="the length of each series, with --over series")
     parser.add_argument(
