@@ -97,6 +97,8 @@ def test_rows_are_put_in_order_and_an_absent_step_is_unobserved(table, header, t
         ("day,y|Mon,1|Tue,2", "not a number or a date"),
         ("date,y|01/02/2024,1|02/01/2024,2", "day or the month may be first"),
         ("from,to,y|2024-05-04,2024-05-05,1", "'from' and 'to' all hold dates"),
+        ("date,y|12/31/68,1|1/13/69,2", "year in full"),
+        ("date,y|Jan 29,1|Jan 30,2|Jan 31,2|Jan 28,2|Feb 01,2", "year in full"),
         ("time,y|23:00,1|00:00,2", "on the next day"),
     ],
 )
@@ -130,6 +132,10 @@ def test_a_variable_of_the_model_is_the_time_only_if_it_is_named(table):
     [
         pd.date_range("2024-01-31", periods=4, freq="ME"),
         pd.period_range("2024Q1", periods=4, freq="Q"),
+        pd.period_range("2024", periods=4, freq="Y"),
+        pd.date_range("2024", periods=4, freq="100ms"),
+        pd.date_range("2024", periods=4).date,
+        pd.to_timedelta(range(4), "h").rename("time"),
     ],
 )
 def test_an_index_of_dates(index):
@@ -149,6 +155,7 @@ def test_an_input_is_needed_at_an_absent_step_only_if_later_steps_depend_on_it(t
     ("text", "is_read"),
     [
         ("Dose (mg),y|1,1|2,1|3,1", False),
+        ("dose_given,y|1 mg,1|2 mg,1|3 mg,1", False),
         ("mg,y|0,1|5,1|50,1", False),
         ("mg,y|0,1|1,1|10,1", True),
         ("plot,note,t,y|1,a,5,1|2,b,6,1|3,c,7,1", True),
@@ -157,7 +164,10 @@ def test_an_input_is_needed_at_an_absent_step_only_if_later_steps_depend_on_it(t
 def test_the_models_own_input_is_used_only_if_no_column_could_be_meant(table, text, is_read):
     model = build("y[t] = a * dose[t] + eps[t]", parameters={"a": 1}, inputs={"dose": [0, 1, 10]})
     if is_read:
-        assert read_observations(model, table(text)).model.inputs["dose"].tolist() == [0, 1, 10]
+        for time in (None, "none"):
+            found = read_observations(model, table(text), time=time)
+            assert found.model.inputs["dose"].tolist() == [0, 1, 10]
+            assert "the model's own values" in found.notes[0]
     else:
         with pytest.raises(DataError, match="no column for the input 'dose'"):
             read_observations(model, table(text))
@@ -186,6 +196,18 @@ def test_in_continuous_time_the_column_gives_the_times(table, text, times):
     report = estimable.fit(estimable.Model(**DECAY), table(text), evaluate=True)
     means = 10 * np.exp(-0.3 * np.array(times))
     assert report.log_likelihood == pytest.approx(normal([5, 8, 4], means, 0.5))
+
+
+def test_subjects_are_not_taken_for_repeats_of_one_series(table):
+    model, data = estimable.Model(**DECAY), table("ID,time,y|1,1,7|1,2,5|2,1,8|2,2,6")
+    with pytest.raises(DataError, match="--series ID"):
+        read_observations(model, data)
+    assert read_observations(model, data, series="ID").labels == ["1", "2"]
+
+
+def test_sparse_days_are_still_daily():
+    days = pd.Timestamp("2024-01-05") + pd.to_timedelta([0, 1, 4, 7, 8, 11, 14, 22], "D")
+    assert read_observations(TREND, {"date": days, "y": np.ones(8)}).steps == 23
 
 
 def test_a_model_that_sets_dt_is_read_in_steps(table):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,7 @@ from estimable.readers.tables.table import Table, folded
 from estimable.spelling import suggestion
 
 LABEL = "series"  # the column that tells series apart, unless another is named
+_SUBJECTS = ("id", "subject", "patient", "individual", "animal", "site")
 
 
 def read_observations(
@@ -64,7 +65,7 @@ def _read_rows(
     columns = table.find(names, [*observed, *filter(None, [count])])
     table.require_no_summary([columns[name] for name in variables if name in columns])
     labelled = None if label in variables else columns.get(label)
-    if labelled is None and not count and (series or model.structure.series > 1):
+    if labelled is None and (series or (model.structure.series > 1 and not count)):
         raise DataError(
             f"The table has no column '{label}' to say which series each row belongs to.",
             "Name the column that does, as in --series subject, or add one.",
@@ -81,10 +82,12 @@ def _read_rows(
     members = list(groups.values())
 
     candidates = time_columns(table, time, columns.values())
-    _require_inputs(model, table, columns, [c for parts in candidates for c in parts])
+    notes = list(_own_inputs(model, table, columns, time))
     clock = None
     if candidates and (is_ordered or is_timed):
         clock = read_clock(table, candidates, members, regular=not is_timed)
+        if is_timed and labelled is None and clock.repeat(members):
+            _require_one_subject(table)
     elif labelled is None and (is_ordered or is_timed or len(table.header) == 1):
         table.require_no_blanks()
     inputs = {name: _input(table, columns[name]) for name in model.inputs if name in columns}
@@ -93,7 +96,7 @@ def _read_rows(
     else:
         layout = steps.rows_as_steps(model, table, members, clock, inputs)
     labels = [name for name in groups if name]
-    found = observations(table, layout, {name: columns[name] for name in observed}, labels, [])
+    found = observations(table, layout, {name: columns[name] for name in observed}, labels, notes)
     return found if counts is None else replace(found, counts=counts[counts > 0])
 
 
@@ -114,35 +117,45 @@ def _input(table: Table, column: int) -> Floats:
     return values
 
 
-def _require_inputs(
-    model: Model, table: Table, columns: Mapping[str, int], of_time: Sequence[int]
-) -> None:
-    """The model's own values stand in for an input only if no other column could be meant."""
-    for name, own in model.inputs.items():
-        if name in columns:
-            continue
-        rivals = [
-            header
-            for column, header in enumerate(table.header)
-            if column not in (*columns.values(), *of_time)
-            and table.holds_numbers(column)
-            and _may_be_meant(header, table.numbers(column), name, own)
-        ]
-        if rivals:
+def _own_inputs(
+    model: Model, table: Table, columns: Mapping[str, int], time: str | None
+) -> Iterator[str]:
+    """A note for each input that keeps the model's values. If a column could be meant, an error."""
+    unused = [column for column in range(len(table.header)) if column not in columns.values()]
+    for name in (name for name in model.inputs if name not in columns and unused):
+        options = [time_columns(table, choice, columns.values()) for choice in (time, None)]
+        of_time = {column for candidates in options for parts in candidates for column in parts}
+        own = model.inputs[name]
+        if rivals := [c for c in unused if _may_be_meant(table, c, name, own, c in of_time)]:
+            listed = ", ".join(repr(table.header[column]) for column in rivals)[:200]
             raise DataError(
-                f"The table has no column for the input '{name}', but it has unused ones: "
-                f"{', '.join(map(repr, rivals))[:200]}.",
-                f"Name the right one '{name}'. To use the model's own values, delete the unused "
-                "columns.",
+                f"The table has no column for the input '{name}', but unused ones: {listed}.",
+                f"Name the right one '{name}'. To use the model's own values, delete these.",
                 table.top,
             )
+        yield f"The table has no column '{name}', so this input has the model's own values."
 
 
-def _may_be_meant(header: str, values: Floats, name: str, own: Floats) -> bool:
-    """Not if it repeats the model's values, or numbers the rows under a name of its own."""
-    if any(
-        np.array_equal(values, same) for same in (own[: len(values)], np.resize(own, len(values)))
-    ):
-        return False
+def _may_be_meant(table: Table, column: int, name: str, own: Floats, is_time: bool) -> bool:
+    """A column of a like name, or one of numbers that neither count the rows nor give the time.
+    One that repeats the model's values changes nothing."""
+    header = table.header[column]
     is_alike = folded(name) in re.split(r"[\W_]+", folded(header)) or suggestion(name, [header])
-    return bool(is_alike) or not (values[0] in (0, 1) and (np.diff(values) == 1).all())
+    if not table.holds_numbers(column):
+        return bool(is_alike)
+    values = table.numbers(column)
+    if np.array_equal(values, np.resize(own[..., : len(values)], len(values))):
+        return False
+    counts_rows = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    return bool(is_alike) or not (is_time or counts_rows)
+
+
+def _require_one_subject(table: Table) -> None:
+    """Times may repeat in continuous time, so repeats alone do not show a forgotten label."""
+    for column, header in enumerate(table.header):
+        if folded(header) in _SUBJECTS and 1 < len(set(table.cells(column))) < len(table):
+            raise DataError(
+                f"The table has several values of '{header}', but would be read as one series.",
+                f"Add --series {header}, or delete that column.",
+                table.top,
+            )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import pairwise
 
 from estimable.readers.tables.cells import CellError
 
@@ -17,6 +18,7 @@ _CLOCK = re.compile(r"(?i)[ T,]+(\d\d?):(\d\d)(?::(\d\d))? ?(?:([ap])m)?$")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # 20240131, 202401 and 2024.01, which are numbers too.
 _COMPACT = re.compile(r"((?:1[89]|2[01])\d\d)\.?(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
+_NEAR_A_CENTURY = 90  # years; 68 and 69 are read as 2068 and 1969
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -36,12 +38,24 @@ def readings(cells: Sequence[str]) -> list[list[datetime]]:
         with suppress(ValueError):
             for cell in cells:
                 dates.append(_date(cell, form))
-            found += [dates] * (dates not in found)
+            found += [dates] * (dates not in found and _is_believable(dates, form))
         furthest = max(furthest, len(dates))
+    if not found and furthest == len(cells):
+        raise CellError(0, "does not give its year in full", "Write dates as 2024-05-31.")
     if not found:
         like = "a number or a date" if not furthest else "a date like those above"
         raise CellError(furthest, f"is not {like}", "Write dates as 2024-05-31.")
     return found
+
+
+def _is_believable(dates: Sequence[datetime], form: str) -> bool:
+    """A year of two digits may be put in the wrong century, and in "Jan 15" it may be a day."""
+    if "%y" not in form:
+        return True
+    is_daily = form == "%b %y" and 2 * sum(a.month == b.month for a, b in pairwise(dates)) > len(
+        dates
+    )
+    return max(dates).year - min(dates).year < _NEAR_A_CENTURY and not is_daily
 
 
 def _date(cell: str, form: str) -> datetime:

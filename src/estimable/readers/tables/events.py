@@ -30,7 +30,10 @@ def read_events(model: Model, table: Table, series: str | None) -> Observations:
     """Each subject becomes an experiment of one series."""
     system = model.system
     comment = "C" if folded(table.header[0]) == "c" else "#"
-    table = table.only(np.array([not row[0].startswith(("#", comment)) for row in table.rows]))
+    is_event = np.array([not row[0].startswith(("#", comment)) for row in table.rows])
+    table.refuse(np.full(1, not is_event.any()), 0, "so it is a comment, like all rows")
+    table = table.only(is_event)
+    table.require_no_summary([])
     covariates = [name for name in (*system.constants, *system.inputs) if name != "dt"]
     label = series or "ID"
     events = _Events(system, table, table.find([label, *KEYS, *_OPTIONAL, *covariates], [label]))

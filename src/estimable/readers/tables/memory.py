@@ -1,7 +1,6 @@
 """A DataFrame or a dict of arrays as a table, so that it is read just as its file would be."""
 
 from collections.abc import Collection, Mapping
-from numbers import Integral, Real
 
 import numpy as np
 
@@ -18,8 +17,8 @@ def from_memory(given: object, needed: Collection[str]) -> Table:
         levels = [(name, index.get_level_values(i)) for i, name in enumerate(index.names)]
         # An index counts if it has a name of its own, or holds dates.
         entries = [(name, level) for name, level in levels if name and name not in given]
-        if not entries and isinstance(index, pandas.DatetimeIndex | pandas.PeriodIndex):
-            entries = [] if index.name else [("index", index)]
+        if not index.name and index.inferred_type in ("date", "datetime", "datetime64", "period"):
+            entries = [("index", index)]
         entries += given.items()
     elif isinstance(given, Mapping):
         entries = list(given.items())
@@ -34,7 +33,12 @@ def from_memory(given: object, needed: Collection[str]) -> Table:
         name = str(key).strip()
         if array.ndim == 1 and len(array):
             # A Series turns None, NA, NaT and masked values alike into missing ones.
-            cells = pandas.Series(values if np.ndim(values) == 1 else array).astype(object)
+            cells = pandas.Series(values if np.ndim(values) == 1 else array)
+            if isinstance(cells.dtype, pandas.PeriodDtype):
+                cells = cells.dt.start_time
+            elif cells.dtype.kind == "m":
+                cells = cells / pandas.Timedelta(days=1)
+            cells = cells.astype(object)
             columns.append((name, list(map(_text, cells.where(cells.notna(), "")))))
         elif folded(name) in wanted:
             fix = "Put several series one after another, with a column 'series' of labels."
@@ -53,8 +57,8 @@ def from_memory(given: object, needed: Collection[str]) -> Table:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, Integral | np.bool_):
-        return str(int(value))
-    if isinstance(value, Real):
+    if isinstance(value, float | np.floating):
         return repr(float(value)).removesuffix(".0")  # which reads back exactly
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
     return str(value).strip()
