@@ -10,7 +10,8 @@ from itertools import groupby, pairwise
 
 from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
-from estimable.diagnosis.ridges.walk import Walks, walk
+from estimable.diagnosis.principle import flat_directions
+from estimable.diagnosis.ridges.walk import Walks
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import Spectrum, find_spectrum
 
@@ -40,7 +41,7 @@ def gather(scenario: Scenario) -> Evidence:
     ladder, first = scenario.methods.ladder, scenario.refined(ERRORS[0])
     if first and (first.error < ERRORS[0] or ladder[0].decisive):
         return _by_refining(scenario)
-    evidence = _investigate(scenario.divergence(ladder[0]))
+    evidence = _investigate(scenario, scenario.divergence(ladder[0]))
     # Weights degenerate on long series, but what a short one determines a long one does too.
     horizons = sorted({scenario.short_steps, min(scenario.steps, 12)}, reverse=True)
     for pair in pairwise(ladder[1:5]):
@@ -48,7 +49,7 @@ def gather(scenario: Scenario) -> Evidence:
             check = scenario.divergence(*pair, steps=steps)
             if _agrees(evidence, check):
                 return replace(evidence, check=check)
-    return _investigate(scenario.divergence(*pair))
+    return _investigate(scenario, scenario.divergence(*pair))
 
 
 def _by_refining(scenario: Scenario) -> Evidence:
@@ -59,16 +60,16 @@ def _by_refining(scenario: Scenario) -> Evidence:
         spectrum = find_spectrum(divergence)
         if spectrum.solid == scenario.size:
             break
-    return Evidence(divergence, spectrum, walk(divergence, spectrum))
+    return Evidence(divergence, spectrum, flat_directions(scenario, divergence, spectrum))
 
 
 def equal_under(check: Divergence, points: Floats) -> Flags:
     return check.gaps(points) <= check.tolerances(points)
 
 
-def _investigate(divergence: Divergence) -> Evidence:
+def _investigate(scenario: Scenario, divergence: Divergence) -> Evidence:
     spectrum = find_spectrum(divergence)
-    return Evidence(divergence, spectrum, walk(divergence, spectrum))
+    return Evidence(divergence, spectrum, flat_directions(scenario, divergence, spectrum))
 
 
 def _visible(spectrum: Spectrum) -> int:

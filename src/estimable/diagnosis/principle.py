@@ -35,6 +35,8 @@ def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectr
         if is_sloppy(structure, scenario.steps, exact, has_gap):
             return unwalked(divergence, spectrum, Faint)
         return walk(divergence, spectrum)
+    if solid == scenario.size:
+        return walk(divergence, spectrum)
     # At the generic rank, every direction without slope lies on a ridge.
     try:
         walks = walk(divergence, spectrum)
@@ -75,9 +77,13 @@ def in_principle(structure: Structure, horizon: Horizon) -> Horizon:
         "reason": f"The data determine {exact.rank} of {size} parameter directions.",
     }
     if exact.rank == size:
+        # No search can tell a twin from a point far along so faint a direction.
+        unique = exact.is_linear and not horizon.equivalent
+        doubt = "" if unique else ", and distant values may fit equally well"
         changes |= {
-            "verdict": "locally observable" if horizon.equivalent else "observable",
-            "reason": "The data determine every parameter in principle, but some errors are huge.",
+            "verdict": "observable" if unique else "locally observable",
+            "reason": "In principle the data determine every parameter, but some errors are huge"
+            f"{doubt}.",
             "ridge": None,
             "combinations": [],
         }

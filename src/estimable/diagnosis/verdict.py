@@ -8,29 +8,32 @@ import numpy as np
 
 from estimable.arrays import Floats
 from estimable.diagnosis import names
+from estimable.diagnosis.bounds import information_along
 from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence, gather
 from estimable.diagnosis.existence import existence
 from estimable.diagnosis.fit_setup import FitSetup, choose_setup
-from estimable.diagnosis.information import Information, information
+from estimable.diagnosis.information import Information
 from estimable.diagnosis.notes import doubts, notes
+from estimable.diagnosis.principle import in_principle, reported_structure
 from estimable.diagnosis.ridges.describe import describe_ridge, flat_nearby
+from estimable.diagnosis.ridges.unwalked import Faint
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.spectrum import describe
 from estimable.diagnosis.switches import beside_kinks
 from estimable.diagnosis.twins.confirm import find_twins
 from estimable.diagnosis.twins.remedies import remedies
 from estimable.estimation.space import Space
-from estimable.likelihood.method import Method
 from estimable.model.structure import Structure
-from estimable.results.check import Horizon, Quantity, State, Verdict
+from estimable.results.check import ExactStructure, Horizon, Quantity, State, Verdict
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     horizon: Horizon  # without estimators, and with K = 0
-    setup: FitSetup | None  # None where the verdict is inconclusive
+    setup: FitSetup | None  # None where the verdict is inconclusive, or rounding hides a slope
     ridge: Floats = field(default_factory=lambda: np.empty((0, 0)))  # parameter vectors along it
+    structure: ExactStructure | None = None
 
 
 def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
@@ -38,9 +41,10 @@ def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
     scenario = Scenario(structure, steps, longest)
     try:
         with np.errstate(all="ignore"):  # searches try values at which a model overflows
-            return _diagnose(scenario)
+            found = _diagnose(scenario)
     except Unsure as doubt:
-        return Diagnosis(_inconclusive(scenario, str(doubt)), None)
+        found = Diagnosis(_inconclusive(scenario, str(doubt)), None)
+    return replace(found, structure=reported_structure(structure, found.horizon))
 
 
 def _diagnose(asked: Scenario) -> Diagnosis:
@@ -54,11 +58,11 @@ def _diagnose(asked: Scenario) -> Diagnosis:
             "followed along it; at best, estimates will be very poor"
         )
     parameters = list(scenario.structure.parameters)
-    fisher = None if methods.edges else _information(scenario, evidence)
+    fisher = None if methods.edges else information_along(scenario, evidence)
     fixed = tuple(compress(parameters, walks.held))
     setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
     if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
-        fisher = _information(scenario, evidence, methods.by_name()[better])
+        fisher = information_along(scenario, evidence, methods.by_name()[better])
     twins = find_twins(scenario, evidence)
     absent, few_maxima = existence(scenario, evidence, setup)
     ridge, combinations = describe_ridge(scenario, evidence) if walks.pivots else (None, [])
@@ -87,6 +91,8 @@ def _diagnose(asked: Scenario) -> Diagnosis:
         directions=describe(evidence.spectrum, parameters, evidence.rank),
         notes=[*notes(scenario, evidence, on_kink=scenario is not asked), *few_maxima],
     )
+    if isinstance(walks, Faint):
+        return Diagnosis(in_principle(scenario.structure, horizon), None)
     setup = replace(setup, twins=twins.folds, rivals=twins.rivals)
     return Diagnosis(horizon, setup, chart.outward(walks.points))
 
@@ -106,17 +112,6 @@ def _verdict(
         reason = "The data determine every parameter nearby, but distant values fit equally well."
         return "locally observable", reason
     return "observable", "The data determine every parameter."
-
-
-def _information(
-    scenario: Scenario, evidence: Evidence, method: Method | None = None
-) -> Information:
-    """In stretched coordinates."""
-    divergence, check = evidence.divergence, None if method else evidence.check
-    units = divergence.chart.slopes(divergence.origin)
-    directions = units[:, None] * evidence.spectrum.directions[:, : evidence.rank]
-    method = method or divergence.likelihood.method
-    return information(scenario, method, directions, check and check.likelihood).scaled(units)
 
 
 def _fitting_root(evidence: Evidence, fisher: Information | None) -> Floats:

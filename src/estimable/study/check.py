@@ -71,6 +71,7 @@ def check(
             versions=versions(),
             seconds=seconds,
             horizons=list(horizons.values()),
+            structure=next((d.structure for d in diagnoses if d.structure), None),
         )
 
     if progress and not paper:

@@ -43,10 +43,7 @@ class Walks:
 
 def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
     scale, size = divergence.scale, len(divergence.scale)
-    candidates = spectrum.directions[:, spectrum.solid :] / scale[:, None]
-    pivots = _pivots(candidates).tolist()
-    tangents = np.linalg.solve(candidates[pivots].T, candidates.T)
-    tangents *= scale / np.abs(tangents).max(axis=1, keepdims=True)
+    pivots, tangents = flat_tangents(spectrum, scale)
     flat: list[int] = []
     singular, reached = [], [np.empty((0, size))]
     crossed = thresholds(divergence)
@@ -78,6 +75,14 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
         np.reshape(singular, (-1, size)),
         crossed,
     )
+
+
+def flat_tangents(spectrum: Spectrum, scale: Floats) -> tuple[list[int], Floats]:
+    """A pivot for each direction without slope, and a tangent that moves no other pivot."""
+    candidates = spectrum.directions[:, spectrum.solid :] / scale[:, None]
+    pivots = _pivots(candidates).tolist()
+    tangents = np.linalg.solve(candidates[pivots].T, candidates.T)
+    return pivots, tangents * scale / np.abs(tangents).max(axis=1, keepdims=True)
 
 
 def _pivots(basis: Floats) -> np.ndarray:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from estimable.diagnosis.structure.continuous import in_time
 from estimable.diagnosis.structure.dynamics import Dynamics
-from estimable.diagnosis.structure.exact import BUDGET, Exact, written_system
+from estimable.diagnosis.structure.exact import Exact, written_system
 from estimable.diagnosis.structure.field import Singular, Uncovered
 from estimable.diagnosis.structure.modular import Residues, Span
 from estimable.diagnosis.structure.series import derivatives
@@ -27,7 +27,7 @@ def to_fix(exact: Exact) -> list[list[str]]:
 def to_measure(exact: Exact) -> list[list[str]]:
     """The smallest sets of hidden states that remove the ridge once they are measured too."""
     shown: dict[str, Span] = {}
-    exact.point.field.budget = BUDGET
+    exact = exact.copy()
     with suppress(Uncovered, Singular):
         for dynamics in exact.experiments:
             names = [name for name, own in dynamics.hidden.items() for _ in own]
@@ -45,7 +45,7 @@ def to_dose(exact: Exact, structure: Structure) -> list[str]:
         (i, d) for i, row in enumerate(line.stretches if line else []) for s in row for d in s.doses
     ]
     dosed = {dose.into for _, dose in given}
-    exact.point.field.budget = BUDGET
+    exact = exact.copy()
     for name in (rate.name for rate in system.rates if given and rate.name not in dosed):
         model, dose = given[0]
         arm = [Stretch(0, 0, 1, [Given(name, dose.amount, 0, 0)], {})]
@@ -55,7 +55,7 @@ def to_dose(exact: Exact, structure: Structure) -> list[str]:
                 dynamics.seen_through(dynamics.outputs, exact.point.values), exact
             ):
                 shown.add(rows)
-            names += [name] * (shown.rank == len(exact.kernel))
+            names += [name] * (0 < shown.rank == len(exact.kernel))
     return names
 
 
@@ -65,7 +65,7 @@ def _empty(exact: Exact) -> Span:
 
 def _along_ridge(dynamics: Dynamics, exact: Exact) -> Iterator[Residues]:
     """How the outputs change along each flat direction. Nothing, if that could be overstated."""
-    if dynamics.outputs and exact.found.reached:
+    if dynamics.outputs and exact.found.reached and len(exact.kernel):
         rows = derivatives(dynamics, exact.point.field, exact.point.moving(exact.kernel))
         yield from islice(rows, exact.found.orders + _MORE_ORDERS)
 
@@ -74,7 +74,7 @@ def _smallest(shown: Mapping[str, Residues], exact: Exact) -> list[list[str]]:
     """The smallest sets of names whose rows together see every flat direction."""
     flat, prime = len(exact.kernel), exact.point.field.prime
     names = [name for name, rows in shown.items() if rows.any()]
-    if Span(flat, prime, (row for name in names for row in shown[name])).rank < flat:
+    if not flat or Span(flat, prime, (row for name in names for row in shown[name])).rank < flat:
         return []
     widest, trials = max(len(shown[name]) for name in names), 0
 

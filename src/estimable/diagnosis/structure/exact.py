@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from estimable.diagnosis.structure.continuous import in_time
 from estimable.diagnosis.structure.discrete import in_steps
 from estimable.diagnosis.structure.dynamics import Dynamics
+from estimable.diagnosis.structure.elementary import peeled
 from estimable.diagnosis.structure.field import Field, Singular, Uncovered
 from estimable.diagnosis.structure.modular import Residues
 from estimable.diagnosis.structure.rank import Point, Rank, generic_rank
 from estimable.model.lowering import lower
 from estimable.model.structure import Structure
 from estimable.model.system import System, symbols_of
+from estimable.symbolic.derivative import is_affine
 from estimable.symbolic.expression import Expr, symbol
 
 BUDGET = 6_000_000  # multiplications, which take about a second
@@ -46,6 +49,24 @@ class Exact:
     def unobservable(self) -> list[str]:
         columns = zip(self.point.values, self.kernel.T, strict=True)
         return [name.value[0] for name, column in columns if column.any()]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether no output mixes several parameters other than linearly."""
+        names = {*self.point.values}
+        return all(
+            each.symbols.isdisjoint(each.rates)
+            and all(
+                len(x.symbols & names) < 2 or is_affine([peeled(x)], names) for x in each.outputs
+            )
+            for each in self.experiments
+        )
+
+    def copy(self) -> Exact:
+        """For further work, which draws numbers and spends a budget, perhaps in several threads."""
+        field = deepcopy(self.point.field)
+        field.budget = BUDGET
+        return replace(self, point=replace(self.point, field=field))
 
     def is_met(self, rank: int | None, lost: Sequence[str]) -> bool:
         """Whether a numerical rank and its lost parameters are these, which proves a mere bound."""

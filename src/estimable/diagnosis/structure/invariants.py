@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from estimable.diagnosis.structure.elementary import elementary, unguarded
-from estimable.diagnosis.structure.exact import BUDGET, Exact
+from estimable.diagnosis.structure.exact import Exact
 from estimable.diagnosis.structure.field import Singular, Uncovered
 from estimable.diagnosis.structure.modular import Residues, Span
 from estimable.diagnosis.structure.series import Formulas
@@ -22,7 +22,7 @@ _MOST_CANDIDATES = 2000
 
 class Invariants:
     def __init__(self, exact: Exact, constants: Mapping[str, float]) -> None:
-        self._exact, self._field = exact, exact.point.field
+        self._exact, self._field = exact, exact.copy().point.field
         self._constants = {symbol(name): number(value) for name, value in constants.items()}
         self._values = exact.point.moving()
 
@@ -51,7 +51,6 @@ class Invariants:
     def _evaluated(self, formula: Expr) -> Residues | None:
         """Its value, its slope, and its gradient, at the random point."""
         formulas = unguarded(substitute([formula], self._constants))
-        self._field.budget = BUDGET
         try:
             (formula,), _ = elementary(formulas, formula.symbols)
             Formulas([formula]).evaluate(

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from estimable.report.blocks import Paragraph
 from estimable.report.reading import longest
-from estimable.report.text.plateaus import plateau_advice
 from estimable.report.text.precision import precision_advice
+from estimable.report.text.ridges import ridge_advice
 from estimable.report.text.tables import twin_value
-from estimable.report.words import listing, number, sentence
-from estimable.results.check import Check, Horizon, Ridge
+from estimable.report.words import listing, sentence
+from estimable.results.check import Check, Horizon
 
 CAVEAT = "All this assumes these true values and an exact model: real data can do worse."
 _MOST_POINTS = 3  # on precision, in the terminal
 _MOST_TWINS = 3
-_MOST_CHOICES = 6  # of sets of parameters to fix
 
 
 def advice(result: Check, brief: bool = False) -> list[Paragraph]:
@@ -52,88 +51,12 @@ def _structure(horizon: Horizon) -> Iterator[Paragraph]:
             "of the model."
         )
     elif horizon.ridge:
-        lost = [each for each in horizon.parameters.values() if not each.observable]
-        if not all(each.range for each in lost) or len(lost) > len(horizon.ridge.directions):
-            yield from _what_is_left(horizon, horizon.ridge)
-            yield from _repair(horizon, horizon.ridge)
-        yield from plateau_advice(horizon)
-        yield from _reach(horizon.ridge, any(each.range for each in lost))
+        yield from ridge_advice(horizon, horizon.ridge)
     elif horizon.verdict == "not observable":
         yield Paragraph(
             "Data like these single out no best estimate. Try a longer series, measure another "
             "variable, or fix a parameter at a known value."
         )
-
-
-def _combinations(horizon: Horizon) -> list[str]:
-    """Those that say more than the table does."""
-    return [formula for formula in horizon.combinations if formula not in horizon.parameters]
-
-
-def _what_is_left(horizon: Horizon, ridge: Ridge) -> Iterator[Paragraph]:
-    lost = [name for name, q in horizon.parameters.items() if q.observable is False]
-    if formulas := _combinations(horizon):
-        these = "this combination" if len(formulas) == 1 else "these combinations"
-        yield Paragraph(
-            f"The data cannot separate {listing(lost)}. They determine "
-            f"{'only ' if ridge.complete else ''}{these}:",
-            formulas,
-        )
-    elif ridge.complete:
-        yield Paragraph(f"The data cannot determine {listing(lost, 'or')}.")
-    if not ridge.complete:
-        yield Paragraph(
-            f"No simple formula was found for {'the rest of ' if formulas else ''}what can be "
-            "estimated. Small changes in these proportions leave the data as they are:",
-            [_proportions(direction, lost) for direction in ridge.directions],
-        )
-
-
-def _proportions(direction: dict[str, float], moving: list[str]) -> str:
-    # Sizes are in each parameter's own units, so they cannot tell a small step from rounding.
-    steps = {name: step for name, step in direction.items() if step and name in moving}
-    unit = max(steps.values(), key=abs, default=1.0)
-    return ", ".join(
-        f"{name} {'+' if step / unit > 0 else ''}{number(step / unit)}"
-        for name, step in steps.items()
-    )
-
-
-def _repair(horizon: Horizon, ridge: Ridge) -> Iterator[Paragraph]:
-    otherwise = "measure something that depends on them in another way"
-    if _combinations(horizon) and ridge.complete:
-        each = "each" if _combinations(horizon)[1:] else "the"
-        otherwise = f"write the model with {each} combination as one parameter"
-    choices = ridge.fix
-    if not choices:
-        yield Paragraph(f"Fix some of these parameters at known values, or {otherwise}.")
-    elif all(len(choice) == 1 for choice in choices):
-        names = listing((name for (name,) in choices), "or")
-        rest = f", or {otherwise}" if len(choices) > 1 else ", or remove it from the model"
-        yield Paragraph(f"Fix {names} at a known value (make it a constant){rest}.")
-    else:
-        which = "these parameters" if len(choices) == 1 else "one of these sets of parameters"
-        lines = [listing(choice) for choice in choices[:_MOST_CHOICES]]
-        if left_out := len(choices[_MOST_CHOICES:]):
-            lines.append(f"({left_out} more in the JSON)")
-        yield Paragraph(f"Either {otherwise}, or fix {which} at known values:", lines)
-
-
-def _reach(ridge: Ridge, has_ends: bool) -> Iterator[Paragraph]:
-    said = []
-    if ridge.cured_at is not None:
-        said.append(f"A longer series removes the problem: it is gone at T = {ridge.cured_at}.")
-    elif ridge.tried_up_to is not None:
-        said.append(f"A longer series does not help (tried up to T = {ridge.tried_up_to}).")
-    if ridge.holds_nearby and not has_ends:
-        said.append("The problem is the same at nearby parameter values.")
-    elif ridge.holds_nearby is False and not has_ends:
-        said.append(
-            "The problem is special to these values. Check again with other plausible "
-            "ones, and expect poor estimates close to these."
-        )
-    if said:
-        yield Paragraph(" ".join(said))
 
 
 def _twins(horizon: Horizon) -> Iterator[Paragraph]:
