@@ -55,7 +55,7 @@ class FitReport(Findings[Fit]):
 
         result = self.result
         steps = max(len(row) for panel in result.data.values() for row in panel)
-        coordinates: dict[str, Sequence[str | int]] = {
+        coordinates: dict[str, Sequence[str | float]] = {
             "parameter": list(result.parameters),
             "series": result.series or [0],
             "step": range(1, steps + 1),
@@ -93,6 +93,10 @@ class FitReport(Findings[Fit]):
             variables[field] = ("parameter",), np.array(figures, float)
             if panels := [getattr(state, field) for state in result.states.values()]:
                 variables[f"state_{field}"] = stacked("state", panels)
+        for name, state in result.states.items():
+            if chances := state.probabilities:
+                coordinates[f"{name}_value"] = [float(value) for value in chances]
+                variables[f"{name}_probability"] = stacked(f"{name}_value", [*chances.values()])
         return xarray.Dataset(
             variables, coordinates, {"title": title(result), "format": result.format}
         )

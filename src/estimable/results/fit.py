@@ -25,10 +25,11 @@ class SmoothedState(Record):
     """A hidden variable given all the data, with the parameters at their estimates."""
 
     observable: bool | None
-    estimate: Panel
+    estimate: Panel  # of a discrete state, its most probable path
     sd: Panel
     lower: Panel
     upper: Panel
+    probabilities: dict[str, Panel] = {}  # of a discrete state, for each of its values
 
 
 class Forecast(Record):
@@ -59,6 +60,7 @@ class Fit(Record):
     aic: Figure = None
     bic: Figure = None  # its sample size is the number of values that are not missing
     likelihood: str  # how it was computed
+    likelihood_error: Figure = None  # how far the next finer method moves it; None if exact
     evaluated: bool = False  # True where the values are the model's own, and not estimates
     converged: bool
     verdict: Verdict

@@ -61,7 +61,7 @@ def fit(
     states = smoothed_states(problem.scenario.methods, likelihood, theta)
     at_fit = problem.scenario.methods.step, likelihood.data, theta, seed
     expected, predicted_by = predictions(*at_fit)
-    paths = {name: fields["estimate"] for name, fields in states.items()}
+    paths = {name: path.estimate for name, path in states.items()}
     fitted = fitted_values(likelihood.data, theta, paths, expected.mean)
     predicted, residuals = np.where(
         np.isnan(np.moveaxis(observations.values, 2, 0)), np.nan, expected
@@ -78,6 +78,7 @@ def fit(
         aic=2 * unknowns - 2 * log_likelihood,
         bic=np.log(observations.size) * unknowns - 2 * log_likelihood,
         likelihood=problem.method.name,
+        likelihood_error=None if problem.scenario.methods.is_exact else problem.error,
         evaluated=evaluate,
         converged=solution.converged,
         verdict=horizon.verdict,
@@ -102,9 +103,13 @@ def fit(
         states={
             name: SmoothedState(
                 observable=horizon.states[name].observable if name in horizon.states else None,
-                **{field: panel(values) for field, values in fields.items()},
+                estimate=panel(path.estimate),
+                sd=panel(path.sd),
+                lower=panel(path.lower),
+                upper=panel(path.upper),
+                probabilities={value: panel(own) for value, own in path.probabilities.items()},
             )
-            for name, fields in states.items()
+            for name, path in states.items()
         },
         diagnosis=horizon,
     )

@@ -19,6 +19,7 @@ from estimable.results.fit import Fit, Panel
 _MOST_PANELS = 6
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PINK, style.GREY)
 _MARKS = {0: (".", "data"), -1: ("v", "below this limit"), 1: ("^", "above this limit")}
+_MOST_MARKED = 30  # steps, beyond which a line needs no dots
 _WIDE = (7.0, 3.2)  # inches
 
 
@@ -60,25 +61,52 @@ def data(report: Reported[Fit], name: str | None = None, ax: Axes | None = None)
 
 
 def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | None = None) -> Axes:
-    """One hidden state given all the data, with its 95% band."""
+    """One hidden state given all the data: with its 95% band or, if it has few values, their
+    probabilities."""
     result = report.result
     name = choose(name, result.states, "smoothed state")
     state = result.states[name]
     ax = _axes(ax, result, name, " (not observable)" * (state.observable is False))
+    count, alone = len(state.probabilities), len(result.series) < 2
+    if count == 2 or (alone and 0 < count <= len(_COLOURS)):
+        return _probabilities(ax, result, name)
+    said, step = ("most probable path", "mid") if count else ("smoothed state", None)
     for series, colour, label in _series(result):
         steps, estimate = _path(result, state.estimate, series)
         lower, upper = _path(result, state.lower, series)[1], _path(result, state.upper, series)[1]
-        ax.plot(steps, estimate, color=colour, linewidth=1.3, label=label or "smoothed state")
+        look = {"drawstyle": "steps-mid", "marker": "."} if count else {}
+        ax.plot(steps, estimate, color=colour, linewidth=1.3, label=label or said, **look)
         if (upper > lower).any():
-            band = None if label else "95% band"
-            ax.fill_between(steps, lower, upper, color=colour, alpha=0.2, linewidth=0, label=band)
+            look = {"color": colour, "alpha": 0.2, "linewidth": 0, "step": step}
+            ax.fill_between(steps, lower, upper, label=None if label else "95% band", **look)
+    style.legend(ax)
+    return ax
+
+
+def _probabilities(ax: Axes, result: Fit, name: str) -> Axes:
+    """Of two values, only the higher is drawn."""
+    state = result.states[name]
+    values = list(state.probabilities)[len(state.probabilities) == 2 :]
+    for series, colour, label in _series(result):
+        steps, path = _path(result, state.estimate, series)
+        for value, own in zip(values, [colour] if label else _COLOURS, strict=False):
+            chances = _path(result, state.probabilities[value], series)[1]
+            said = label or f"{style.literal(name)} = {value}"
+            marker = "." if len(steps) < _MOST_MARKED else ""
+            ax.plot(steps, chances, color=own, linewidth=1.3, marker=marker, label=said)
+            if not label:
+                shade = "most probable path" if value == values[-1] else None
+                look = {"color": own, "alpha": 0.15, "linewidth": 0, "step": "mid", "label": shade}
+                ax.fill_between(steps, 0, 1.0 * (path == float(value)), **look)
+    which = f" that {style.literal(name)} = {values[0]}" if len(values) == 1 else ""
+    ax.set(ylim=(-0.03, 1.03), ylabel=f"probability{which}")
     style.legend(ax)
     return ax
 
 
 def pictures(report: Reported[Fit]) -> Iterator[Picture]:
     result = report.result
-    band = "The hidden states given all the data. The 95% bands take the parameters as known."
+    band = "The hidden states given all the data. Their uncertainty takes the parameters as known."
     for draw, names, caption in [
         (data, list(result.data), "The data, and their mean under the fitted model."),
         (smoothed_state, list(result.states), band),

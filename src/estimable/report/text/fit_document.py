@@ -137,6 +137,8 @@ def method(result: Fit) -> Iterator[str]:
         yield f"The likelihood was computed at the model's values. Method: {result.likelihood}."
     else:
         yield from _search(result)
+    if result.likelihood_error is not None:
+        yield f"A finer method moves the log likelihood by {number(result.likelihood_error, 1)}."
     if result.predicted_by:
         yield f"Predictions and residuals were computed {result.predicted_by}."
 

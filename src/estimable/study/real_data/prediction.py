@@ -12,8 +12,10 @@ from estimable.likelihood.prediction.gaussian import Gaussian
 from estimable.likelihood.prediction.laws import Observation, own_first
 from estimable.likelihood.prediction.particles import Particles
 from estimable.likelihood.prediction.predictor import Predictions, Predictor
+from estimable.likelihood.prediction.summed import Summed
 from estimable.likelihood.step import Step
 from estimable.limits import require_size
+from estimable.model.diffusions import motion_of
 from estimable.model.simulate import bind, drawn_noise
 from estimable.model.system import STEP
 from estimable.readers.tables.observations import Observations
@@ -68,7 +70,9 @@ def predictions(step: Step, data: Data, theta: Floats, seed: int) -> tuple[Predi
 
 def _predictor(step: Step, data: Data, theta: Floats, seed: int) -> Predictor | None:
     """Particles need a distribution for every start."""
-    exact = Gaussian.of(step, data, theta)
+    exact: Predictor | None = Summed.of(data, theta, seed)
+    if not (exact or motion_of(data.structure.equations)):
+        exact = Gaussian.of(step, data, theta)
     return exact or (None if data.structure.diffuse else Particles(data, theta, seed))
 
 
