@@ -8,6 +8,7 @@ form covers singular process noise, shared and lagged noise, and missing observa
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from estimable.likelihood.step import (
 )
 from estimable.numerics.root import root
 from estimable.symbolic.derivative import derivative, is_affine, jacobian
+from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import (
     ONE,
     ZERO,
@@ -288,17 +290,17 @@ def _log_volume(step: Step, values: list[Expr], controls: list[Expr]) -> Expr:
     """log |det d values / d controls| by elimination, over the first values that each add a
     dimension. A control left over counts as a hidden variable of its own."""
     rows = jacobian(values, controls)
-    sizes = [[np.abs(step.at_truth(entry)) for entry in row] for row in rows]
-    left = list(range(len(controls)))
-    volume = ZERO
-    for i, size in enumerate(sizes):
-        row = rows[i]
-        usable = [j for j in left if np.all(np.abs(step.at_truth(row[j])) > 1e-9 * size[j])]
-        if usable:
-            pivot = usable[0]
+    found = iter(evaluate([entry for row in rows for entry in row], step.truth))
+    numbers = [[next(found) for _ in row] for row in rows]  # eliminated alongside
+    sizes = [[np.abs(entry) for entry in row] for row in numbers]
+    left, volume = list(range(len(controls))), ZERO
+    for i, (row, own, size) in enumerate(zip(rows, numbers, sizes, strict=True)):
+        present = [j for j in left if row[j] is not ZERO]
+        usable = (j for j in present if np.all(np.abs(own[j]) > 1e-9 * size[j]))
+        if (pivot := next(usable, None)) is not None:
             left.remove(pivot)
             volume += log_abs(row[pivot])
-            for later in rows[i + 1 :]:
-                factor = later[pivot] / row[pivot]
-                later[:] = [entry - factor * own for entry, own in zip(later, row, strict=True)]
+            for table, j in product((rows, numbers), set(present) - {pivot}):
+                for later in table[i + 1 :]:
+                    later[j] = later[j] - later[pivot] / table[i][pivot] * table[i][j]
     return volume

@@ -15,11 +15,11 @@ from estimable.arrays import Floats
 from estimable.likelihood.data import Data
 from estimable.model.simulate import bind, drawn_noise, true_values
 from estimable.model.structure import Structure
-from estimable.model.system import STEP, Draw, Equation, start_noise
+from estimable.model.system import STEP, Draw, Equation, start_noise, symbols_of
 from estimable.symbolic.derivative import derivative
 from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import Expr, absolute, apply, log, substitute, symbol, where
-from estimable.symbolic.invert import expand_logs, log_abs, log_of, split_exp
+from estimable.symbolic.invert import expand_logs, log_abs, log_of, split_exp, with_logs_expanded
 from estimable.symbolic.special import LOG_ROOT_TWO_PI, require
 
 
@@ -73,11 +73,14 @@ class Step:
 
     def at_truth(self, node: Expr, changes: Mapping[Expr, Any] | None = None) -> Floats:
         """An expression along the simulated paths, shaped (steps, lanes)."""
-        structure = self.data.structure
-        values = bind(structure, true_values(structure)) | self.data.paths
-        values |= {unknown: self.data.column(guess) for unknown, guess in self.guess.items()}
-        result = evaluate([node], {**values, **(changes or {})})[0]
-        return result + np.zeros((self.data.steps, self.data.count * structure.series))
+        result = evaluate([node], {**self.truth, **(changes or {})})[0]
+        return result + np.zeros((self.data.steps, self.data.count * self.data.structure.series))
+
+    @property
+    def truth(self) -> dict[Expr, Floats]:
+        """Every symbol along the simulated paths."""
+        values = bind(self.data.structure, true_values(self.data.structure)) | self.data.paths
+        return values | {unknown: self.data.column(guess) for unknown, guess in self.guess.items()}
 
 
 def linked(link: str | None, working: Expr) -> Expr:
@@ -97,19 +100,23 @@ def unknown(name: str, role: object = 0) -> Expr:
 
 def reached(roots: Iterable[Expr], carries: Iterable[Carry]) -> frozenset[Expr]:
     """The symbols on which these expressions depend, now or through earlier steps."""
-    symbols = frozenset().union(*(root.symbols for root in roots))
-    waiting = list(carries)
-    while found := [carry for carry in waiting if carry.symbol in symbols]:
-        symbols = symbols.union(*(carry.next.symbols | carry.start.symbols for carry in found))
-        waiting = [carry for carry in waiting if carry not in found]
+    uses = {carry.symbol: (carry.next.symbols, carry.start.symbols) for carry in carries}
+    symbols = fresh = symbols_of(roots)
+    while used := [each for leaf in fresh for each in uses.pop(leaf, ())]:
+        fresh = frozenset().union(*used)
+        symbols |= fresh
     return symbols
 
 
 def split_carries(carries: list[Carry], random: Iterable[Expr]) -> tuple[list[Carry], list[Carry]]:
     """Those that the data and parameters determine, and those that these unknowns reach."""
-    sources = frozenset(random)
-    latent = [carry for carry in carries if reached([carry.symbol], carries) & sources]
-    return [carry for carry in carries if carry not in latent], latent
+    touched, known = set(random), carries
+    while found := [
+        c.symbol for c in known if not touched.isdisjoint(symbols_of([c.next, c.start]))
+    ]:
+        touched.update(found)
+        known = [carry for carry in known if carry.symbol not in touched]
+    return known, [carry for carry in carries if carry.symbol in touched]
 
 
 def inline(data: Data) -> Step:
@@ -156,13 +163,14 @@ def inline(data: Data) -> Step:
             working[now] = unlinked(link, term.value)
             written[now] = linked(link, working[now])
             hidden.append(Hidden(name, working[now], link))
+    firsts = with_logs_expanded(substitute(structure.initial.values(), written))
     carries = [
         Carry(
             working[lag],
-            unlinked(links.get(lag.value[0]), rewrite(start)),
+            unlinked(links.get(lag.value[0]), start),
             working[symbol(lag.value[0], lag.value[1] - 1)],
         )
-        for lag, start in structure.initial.items()
+        for lag, start in zip(structure.initial, firsts, strict=True)
     ]
     weights = tuple(_weight(structure, lag, rewrite) for lag in reshaped)
     noise_lists = [*noises.values()], [*starts.values()]

@@ -19,7 +19,7 @@ from estimable.symbolic.expression import (
     substitute,
     total,
 )
-from estimable.symbolic.invert import expand_logs
+from estimable.symbolic.invert import with_logs_expanded
 
 # The values at the end of the step, from the rates of some states and their values at its start.
 type Flow = Callable[[Mapping[Expr, Expr], Sequence[Expr]], list[Expr]]
@@ -72,7 +72,7 @@ def _in_logs(
         drifts[x] -= 0.5 * total(g * g for g in loadings[x])
 
     def rewritten(terms: Sequence[Expr]) -> list[Expr]:
-        return [expand_logs(term) for term in substitute(terms, logs)]
+        return with_logs_expanded(substitute(terms, logs))
 
     return (
         dict(zip(drifts, rewritten(list(drifts.values())), strict=True)),

@@ -31,8 +31,24 @@ def derivative(root: Expr, variable: Expr) -> Expr:
 
 def jacobian(roots: Sequence[Expr], variables: Sequence[Expr]) -> list[list[Expr]]:
     """One row for each expression, one column for each variable."""
-    columns = [derivatives(roots, variable) for variable in variables]
-    return [[column[row] for column in columns] for row in range(len(roots))]
+    wanted = frozenset(variables)
+    slopes = {variable: {variable: ONE} for variable in wanted}
+    for node in walk(roots, into=lambda node: not wanted.isdisjoint(node.symbols)):
+        if not node.args or node.op == "block" or wanted.isdisjoint(node.symbols):
+            continue
+        args = node.args[0].args if node.op == "component" else node.args
+        rows = [slopes.get(arg, {}) for arg in args]
+        if node.op == "add":  # a long sum costs only what its terms share
+            left, right = rows
+            slopes[node] = left | right | {x: left[x] + right[x] for x in left.keys() & right}
+        else:
+            slopes[node] = {
+                x: _chain(
+                    node, {arg: row[x] for arg, row in zip(args, rows, strict=True) if x in row}
+                )
+                for x in node.symbols & wanted
+            }
+    return [[slopes.get(root, {}).get(x, ZERO) for x in variables] for root in roots]
 
 
 def is_affine(roots: Iterable[Expr], variables: Iterable[Expr]) -> bool:

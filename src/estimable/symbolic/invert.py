@@ -1,6 +1,6 @@
 """Rewrite expressions in logs, and undo them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from estimable.symbolic.derivative import is_affine
 from estimable.symbolic.expression import (
@@ -47,8 +47,13 @@ def log_abs(value: Expr) -> Expr:
 
 def expand_logs(root: Expr) -> Expr:
     """Turn each `log(q * exp(x))` into `log(q) + x`."""
-    logs = {node: log_of(node.args[0]) for node in walk([root]) if node.op == "log"}
-    return substitute([root], logs)[0]
+    return with_logs_expanded([root])[0]
+
+
+def with_logs_expanded(roots: Sequence[Expr]) -> list[Expr]:
+    """The same for many, which may share much."""
+    logs = {node: log_of(node.args[0]) for node in walk(roots) if node.op == "log"}
+    return substitute(roots, logs)
 
 
 def peel(value: Expr, target: Expr, unknowns: Iterable[Expr]) -> tuple[Expr, Expr] | None:

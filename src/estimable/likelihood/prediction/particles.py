@@ -5,7 +5,7 @@ error falls almost in proportion to their number (Gerber and Chopin, 2015). Wher
 nothing random, one particle is exact, and all steps are taken at once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import ndtri, softmax
 from estimable.arrays import Floats, Indices
 from estimable.likelihood.data import Data
 from estimable.likelihood.kernel import Lanes, is_data, work
+from estimable.likelihood.prediction.clouds import gathered, lattice, resampled, weighed
 from estimable.likelihood.prediction.laws import free_step, measured_step
 from estimable.likelihood.prediction.predictor import TAIL, TOLERANCE, Forecasts, Predictions
 from estimable.likelihood.step import reached
@@ -24,12 +25,15 @@ from estimable.model.system import symbols_of
 from estimable.stopping import checkpoint
 from estimable.symbolic.backend import NUMPY
 from estimable.symbolic.evaluate import Program
+from estimable.symbolic.expression import Expr
 
 FEWEST, MOST = 256, 4096  # particles for each series
 BUDGET = 2e8  # operations, which NumPy does in about half a second
 PARTICLE_COST = 150  # operations' worth of weighing, sorting and resampling one
 _VALUES_AT_ONCE = 2**17
-_NEAREST = 0.02  # the share of particles that carries on if none could have given the data
+# The draws of the start are gathered, in a few rounds, around what the data say at a few stages,
+# until the weights are worth enough equal ones.
+_ROUNDS, _STAGES, _ENOUGH = 3, 6, 100
 
 
 class Particles:
@@ -87,7 +91,9 @@ class Particles:
                 cloud = lags[:, [row] * len(series)], weights[[row] * len(series)]
                 for ahead in range(count if len(series) else 0):
                     now = after[series] + ahead
-                    found = self._run(program, now, series, self._resampled(*cloud, MOST), MOST)
+                    found = self._run(
+                        program, now, series, resampled(*cloud, MOST, self._random), MOST
+                    )
                     means, values = found[: len(observed) : 2], found[1 : len(observed) : 2]
                     limits = np.quantile(values, [TAIL, 1 - TAIL], axis=2, method="inverted_cdf")
                     results[:, :, series, ahead] = means.mean(axis=2), *limits
@@ -107,71 +113,60 @@ class Particles:
                 kind, step = np.divmod(np.arange(start, min(start + batch, kinds * steps)), steps)
                 yield kind, step, paths[:, step, kind], np.full((len(kind), count), 1 / count)
             return
-        first = Program(carry.start for carry in self._carries)
-        means = [each.mean - each.seen for each in self._observations]
-        program = Program([self._log_density, *means, *(carry.next for carry in self._carries)])
         for kind in np.array_split(np.arange(kinds), -(-kinds // batch)):
-            series, logs = self._first[kind], np.zeros((len(kind), count))
-            lags = self._run(first, 0 * kind, series, [], count)
-            for step in range(steps):
+            series = self._first[kind]
+            for step, (lags, logs) in enumerate(self._filter(series, *self._first_draws(series))):
                 yield kind, np.full(len(kind), step), lags, softmax(logs, axis=1)
-                found = self._run(program, np.full(len(kind), step), series, lags, count)
-                lags = found[1 + len(means) :]
-                logs = _weighed(logs, found[0], found[1 : 1 + len(means)])
-                if self._is_moving:
-                    lags, logs = (
-                        self._resampled(lags, softmax(logs, axis=1), count),
-                        np.zeros_like(logs),
-                    )
+
+    def _first_draws(self, series: Indices) -> tuple[Floats, Floats]:
+        """The noise of the start, with log weights. What lasts for a series is never drawn again,
+        so its particles must begin where the data will put them."""
+        size, count = len(self._data.structure.initial_noise), self._count
+        scores, logs = lattice(size, count, self._random), np.zeros((len(series), count))
+        stages = np.geomspace(1, self._data.steps, _STAGES).astype(int) - 1
+        for _ in range(0 if self._is_moving else _ROUNDS):
+            passed = enumerate(self._filter(series, scores, logs))
+            seen = np.array([logs for step, (_, logs) in passed if step in stages])
+            if (softmax(seen, axis=2) ** 2).sum(axis=2).max() < 1 / _ENOUGH:
+                break
+            scores, logs = gathered(scores, seen, lattice(size, count, self._random))
+        return scores, logs
+
+    def _filter(
+        self, series: Indices, scores: Floats, logs: Floats
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """The particles' lags and log weights before each step."""
+        misses = [each.mean - each.seen for each in self._observations]
+        program = Program([self._log_density, *misses, *(carry.next for carry in self._carries)])
+        drawn = dict(zip(self._data.structure.initial_noise, scores, strict=True))
+        starts = Program(carry.start for carry in self._carries)
+        lags = self._run(starts, 0 * series, series, [], self._count, drawn)
+        for step in range(self._data.steps):
+            yield lags, logs
+            found = self._run(program, np.full(len(series), step), series, lags, self._count)
+            log_density, missed, lags = np.split(found, [1, 1 + len(misses)])
+            logs = weighed(logs, log_density[0], missed)
+            if self._is_moving:
+                lags = resampled(lags, softmax(logs, axis=1), self._count, self._random)
+                logs = np.zeros_like(logs)
 
     def _run(
-        self, program: Program, step: Indices, series: Indices, lags: Sequence[Floats], count: int
+        self,
+        program: Program,
+        step: Indices,
+        series: Indices,
+        lags: Iterable[Floats],
+        count: int,
+        drawn: dict[Expr, Floats] | None = None,
     ) -> Floats:
         """The program's values, shaped (values, rows, particles), with new noise."""
         checkpoint()
         values = bind(self._data.structure, self._theta) | dict(zip(self._lags, lags, strict=False))
         needed = symbols_of(program.roots)
         noises = [noise for noise in self._noises if noise in needed]
-        values |= zip(noises, self._scores(len(noises), count), strict=True)
+        values |= drawn or zip(noises, lattice(len(noises), count, self._random), strict=True)
         for leaf in needed - values.keys():
             path = self._data.paths[leaf]
             values[leaf] = path[step, np.minimum(series, path.shape[1] - 1), None]
-        found = program(values, replace(NUMPY, tolerance=TOLERANCE))
-        return np.reshape(
-            [np.broadcast_to(x, (len(step), count)) for x in found], (-1, len(step), count)
-        )
-
-    def _scores(self, dimension: int, count: int) -> Floats:
-        """Normal scores from a shifted Kronecker lattice along the particles' order."""
-        turns = _irrationals(dimension)[:, None] * np.arange(count)
-        return ndtri((turns + self._random.random((dimension, 1))) % 1)
-
-    def _resampled(self, lags: Floats, weights: Floats, count: int) -> Floats:
-        """Equally likely particles, in order along one direction through all the lags."""
-        finite = np.nan_to_num(lags, posinf=0, neginf=0)
-        spread = finite.std(axis=2, keepdims=True)
-        along = np.tensordot(_irrationals(len(lags)), finite / np.where(spread > 0, spread, 1), 1)
-        order = np.argsort(np.broadcast_to(along, weights.shape), axis=1)
-        sums = np.cumsum(np.take_along_axis(weights, order, axis=1), axis=1)
-        taken = np.floor(count * sums / sums[:, -1:] + self._random.random()).astype(np.intp)
-        chosen = np.repeat(order.ravel(), np.diff(taken, prepend=0).ravel()).reshape(-1, count)
-        lags = np.broadcast_to(lags, (len(lags), *weights.shape))
-        return np.take_along_axis(lags, chosen[None], axis=2)
-
-
-def _irrationals(count: int) -> Floats:
-    """Powers of the root of x^(count + 1) = x + 1, whose multiples fill a cube most evenly."""
-    root = 2.0
-    for _ in range(64):  # each round gains at least a binary digit
-        root = (1 + root) ** (1 / (count + 1))
-    return root ** -np.arange(1.0, count + 1)
-
-
-def _weighed(logs: Floats, log_density: Floats, misses: Floats) -> Floats:
-    """The new log weights. Where all would vanish, they go to the nearest predictions."""
-    new = np.nan_to_num(logs + log_density, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-    if (lost := np.isinf(new).all(axis=1)).any():
-        distance = np.nan_to_num(np.abs(misses[:, lost]).sum(axis=0), nan=np.inf)
-        near = np.quantile(distance, _NEAREST, axis=1, method="lower", keepdims=True)
-        new[lost] = np.where(distance <= near, 0, -np.inf)
-    return new
+        found, shape = program(values, replace(NUMPY, tolerance=TOLERANCE)), (len(step), count)
+        return np.reshape([np.broadcast_to(each, shape) for each in found], (-1, *shape))
