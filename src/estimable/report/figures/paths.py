@@ -20,6 +20,7 @@ _MOST_PANELS = 6
 _COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PINK, style.GREY)
 _MARKS = {0: (".", "data"), -1: ("v", "below this limit"), 1: ("^", "above this limit")}
 _MOST_MARKED = 30  # steps, beyond which a line needs no dots
+_MOST_NAMED = 8  # series whose labels fit along an axis
 _WIDE = (7.0, 3.2)  # inches
 
 
@@ -66,8 +67,11 @@ def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | No
     result = report.result
     name = choose(name, result.states, "smoothed state")
     state = result.states[name]
-    ax = _axes(ax, result, name, " (not observable)" * (state.observable is False))
     count, alone = len(state.probabilities), len(result.series) < 2
+    remark = " (not observable)" * (state.observable is False)
+    if count and not alone and all(np.allclose(row, row[0]) for row in map(style.floats, state.sd)):
+        return _by_series(style.axes(ax, _WIDE), result, name, remark)
+    ax = _axes(ax, result, name, remark)
     if count == 2 or (alone and 0 < count <= len(_COLOURS)):
         return _probabilities(ax, result, name)
     said, step = ("most probable path", "mid") if count else ("smoothed state", None)
@@ -80,6 +84,28 @@ def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | No
             look = {"color": colour, "alpha": 0.2, "linewidth": 0, "step": step}
             ax.fill_between(steps, lower, upper, label=None if label else "95% band", **look)
     style.legend(ax)
+    return ax
+
+
+def _by_series(ax: Axes, result: Fit, name: str, remark: str) -> Axes:
+    """A discrete state that lasts for a series has one point for each."""
+    state, places = result.states[name], np.arange(1, len(result.series) + 1)
+
+    def first(panel: Panel) -> Floats:
+        return style.floats([row[0] for row in panel])
+
+    *others, value = state.probabilities
+    if len(others) == 1:
+        ax.plot(places, first(state.probabilities[value]), "o", color=style.BLUE, markersize=4)
+        ax.set_ylim(-0.03, 1.03)
+        axis = f"probability that {style.literal(name)} = {value}"
+    else:
+        ax.vlines(places, first(state.lower), first(state.upper), color=style.BLUE, alpha=0.4)
+        ax.plot(places, first(state.estimate), "o", color=style.BLUE, markersize=4)
+        axis = "most probable value, 95% limits"
+    if len(places) <= _MOST_NAMED:
+        ax.set_xticks(places, [style.literal(label, 10) for label in result.series])
+    style.label(ax, style.literal(name) + remark, "series", axis)
     return ax
 
 
@@ -114,7 +140,7 @@ def pictures(report: Reported[Fit]) -> Iterator[Picture]:
         if len(names) > _MOST_PANELS:
             caption += f" Shown are the first {_MOST_PANELS} of {len(names)} variables."
         if len(result.series) > len(_COLOURS):
-            caption += f" Shown are the first {len(_COLOURS)} of {len(result.series)} series."
+            caption += f" Lines show the first {len(_COLOURS)} of {len(result.series)} series."
         if panels := [partial(draw, report, name) for name in names[:_MOST_PANELS]]:
             yield picture(f"figure-{draw.__name__.replace('_', '-')}.png", caption, panels, _WIDE)
 
