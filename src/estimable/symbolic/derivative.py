@@ -77,7 +77,10 @@ def _keeps_affine(node: Expr, moving: list[int]) -> bool:
             return 0 not in moving
         case "component":
             block = node.args[0].value
-            firsts = [key for i in moving if (key := block.partial(node.value, i)) is not None]
+            try:
+                firsts = [key for i in moving if (key := block.partial(node.value, i)) is not None]
+            except NotImplementedError:
+                return False
             return all(block.partial(key, i) is None for key in firsts for i in moving)
     return False
 
