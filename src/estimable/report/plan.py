@@ -46,7 +46,9 @@ class PlanReport(Findings[Plan]):
             for field in (("crlb_sd", "rmse", "rmse_error") if names else ())
         }
         labels = {"size": [trial.size for trial in trials]} | ({"quantity": names} if names else {})
-        return xarray.Dataset({"verdict": ("size", [t.verdict for t in trials]), **errors}, labels)
+        return xarray.Dataset(
+            {"verdict": ("size", [t.verdict or "" for t in trials]), **errors}, labels
+        )
 
     def _overview(self) -> list[Block]:
         return plan_document.overview(self.result)

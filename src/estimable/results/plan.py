@@ -27,7 +27,7 @@ class Trial(Record):
     """The targets' errors at one size that the search tried."""
 
     size: int
-    verdict: Verdict
+    verdict: Verdict | None  # None where only the bounds were computed
     crlb_sd: dict[str, Figure]
     K: int = 0
     found: int = 0

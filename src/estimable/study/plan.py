@@ -71,8 +71,9 @@ def plan(
     sizes = Sizes(model, over, steps, settings.maximum, executor, progress)
     if sizes.horizon(sizes.first) is None:
         raise sizes.failures[sizes.first]
-    wanted = {name: with_bound(sizes, name, target) for name, target in wanted.items()}
     verdict, observable_from = _observable_from(sizes)
+    sizes.judged_below = min(observable_from or 0, sizes.first)
+    wanted = {name: with_bound(sizes, name, target) for name, target in wanted.items()}
     seconds = {"bounds": time.perf_counter() - started}
 
     fits = Confirmation(sizes, wanted, settings)
@@ -86,18 +87,21 @@ def plan(
     seconds["fits"] = time.perf_counter() - started - sum(seconds.values())
 
     size = answer.size if wanted and answer.size else max(sizes.first, observable_from or 0)
-    horizon = sizes.diagnoses[size].horizon
-    without, fixing = variants(sizes, size)
+    if (horizon := sizes.horizon(size)) is None:
+        raise sizes.failures[size]
+    without, fixing = variants(sizes, size, horizon.verdict)
     seconds["alternatives"] = time.perf_counter() - started - sum(seconds.values())
     unit = sizes.unit
     trials = [
         Trial(
             size=tried * unit,
-            verdict=found.horizon.verdict,
-            crlb_sd={name: quantities(found.horizon)[name].crlb_sd for name in wanted},
+            verdict=sizes.diagnoses[tried].horizon.verdict if tried in sizes.diagnoses else None,
+            crlb_sd={
+                name: None if found.doubt else found.quantities[name].crlb_sd for name in wanted
+            },
             **fits.figures.get(tried, {}),
         )
-        for tried, found in sorted(sizes.diagnoses.items())
+        for tried, found in sorted(sizes.found.items())
     ]
     result = Plan(
         T=answer.size and model.structure.horizon(sizes.study(answer.size)[1]),
@@ -155,16 +159,24 @@ def _observable_from(sizes: Sizes) -> tuple[Verdict, int | None]:
     def has(wanted: Verdict, size: int) -> bool:
         return verdict(size) == wanted
 
+    def is_free(size: int) -> bool:
+        return not ((found := sizes.bounds(size)).has_ridge or found.doubt)
+
     if verdict(sizes.first) != "observable":
-        cure = sizes.cure()
-        for size in (cure - 1, cure, sizes.settled) if cure else (sizes.settled,):
-            if verdict(size) == "observable":
+        later = sizes.cure(), min(sizes.settled, sizes.last_hope), sizes.last_hope
+        for size in filter(None, later):
+            if is_free(size) and verdict(size) == "observable":
                 break
     reached: tuple[Verdict, ...] = ("observable", "locally observable")
     for best in reached:
         if known := [size for size in sizes.diagnoses if verdict(size) == best]:
             low = max((size for size in sizes.diagnoses if size < min(known)), default=0)
-            return best, first_true(partial(has, best), low, min(known))
+            # Whole verdicts are dear, and the answer is mostly where the ridge ends.
+            free = first_true(is_free, low, min(known))
+            for size in range(free, min(free + 2, min(known))):
+                if has(best, size):
+                    return best, size
+            return best, first_true(partial(has, best), min(free + 1, min(known) - 1), min(known))
     return verdict(sizes.first), None
 
 
@@ -174,7 +186,7 @@ def _by_bounds(sizes: Sizes, targets: Mapping[str, Target]) -> _Answer:
         return _Answer(None, f"There is no Cramér-Rao bound for {listing(unbounded)}. {fix}")
     name = max(targets, key=lambda name: targets[name].crlb_size or 0)
     size, wanted = targets[name].crlb_size or 0, targets[name].rmse
-    quantity = quantities(sizes.diagnoses[size].horizon)[name]
+    quantity = sizes.bounds(size).quantities[name]
     sd, error = quantity.crlb_sd or 0, quantity.crlb_sd_error or 0
     reason = (
         f"At that size the Cramér-Rao sd of {name} is {number(sd)}, for a target of "

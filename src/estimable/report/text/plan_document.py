@@ -22,8 +22,8 @@ def overview(plan: Plan) -> list[Block]:
 
 def method(plan: Plan) -> str:
     said = (
-        "The verdict and the Cramér-Rao bounds were computed at the assumed true values, for each "
-        "amount of data that the search tried."
+        "The Cramér-Rao bounds were computed at the assumed true values, for each amount of data "
+        "that the search tried."
     )
     if count := max(trial.K for trial in plan.trials):
         said += (

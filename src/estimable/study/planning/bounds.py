@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from estimable.report.reading import quantities
 from estimable.report.words import listing, number
 from estimable.results.plan import Target
 from estimable.study.planning.search import USUAL_RATE, Excess, rate, smallest_meeting
 from estimable.study.planning.sizes import Sizes
 
 _LEVEL = 0.15  # a rate below this, over a long stretch, is an error that levels off
+_APART = 2  # the least ratio of the sizes from which a floor is judged
+_NO_GAIN, _NOISES = 1e-6, 16  # of the information: rounding, and some times the search's noise
+_FADING = 0.5  # of the earlier gain in information: a later one below it is dying out
 _BROKEN = Excess(0.0)  # sends the search back to sizes that can be computed
 
 
@@ -21,10 +23,9 @@ def with_bound(sizes: Sizes, name: str, target: Target) -> Target:
     seen: dict[int, Excess] = {}
 
     def measure(size: int) -> Excess:
-        horizon = sizes.horizon(size)
-        if horizon is None or horizon.verdict == "inconclusive":
+        if (bounds := sizes.bounds(size)).doubt:
             return _BROKEN._replace(noise=0.2) if size > sizes.first else Excess(math.inf)
-        sd, error = (found := quantities(horizon)[name]).crlb_sd, found.crlb_sd_error
+        sd, error = (found := bounds.quantities[name]).crlb_sd, found.crlb_sd_error
         if not found.observable or sd is None:
             seen[size] = Excess(math.inf)
         else:
@@ -34,15 +35,18 @@ def with_bound(sizes: Sizes, name: str, target: Target) -> Target:
 
     def hopeless(trials: Mapping[int, Excess]) -> bool:
         size = max(trials)
-        return size >= sizes.settled and (
-            math.isinf(trials[size].ratio)
-            or (_floor(seen) or 0) > 1
-            or _extrapolated(seen) > 3 * sizes.largest
+        if math.isinf(trials[size].ratio):
+            has_ridge = name in (found := sizes.bounds(size)).quantities and found.has_ridge
+            return size >= (sizes.last_hope if has_ridge else sizes.settled)
+        return size >= (sizes.far if sizes.bounds(size).is_regular else sizes.settled) and (
+            (_floor(seen) or 0) > 1 or _extrapolated(seen) > 3 * sizes.largest
         )
 
     size = smallest_meeting(measure, sizes.cure() or sizes.first, sizes.largest, hopeless)
     if size in seen:
         return target.model_copy(update={"crlb_size": size})
+    if size is not None and seen and size > sizes.settled and (_floor(seen) or 0) > 1:
+        size = None  # a floor stands, though the model breaks down far beyond it
     if size is not None or not seen:
         return target.model_copy(update=_breakdown(sizes, size or sizes.first))
     return target.model_copy(update=_obstacle(sizes, name, target, seen))
@@ -52,8 +56,8 @@ def size_range(sizes: Sizes, name: str, size: int, ratio: float, margin: float) 
     """Where the target is met, if its error at `size` is `ratio` times it, within `margin`."""
     curve = {
         n: Excess(sd, 0.005)
-        for n, found in sizes.diagnoses.items()
-        if (sd := quantities(found.horizon)[name].crlb_sd)
+        for n, found in sizes.found.items()
+        if not found.doubt and (sd := found.quantities[name].crlb_sd)
     }
     speed = rate(curve, size) if size in curve else USUAL_RATE
     low, high = (size * max(ratio + side * margin, 0) ** (1 / speed) for side in (-1, 1))
@@ -74,21 +78,23 @@ def _obstacle(
     sizes: Sizes, name: str, target: Target, seen: Mapping[int, Excess]
 ) -> dict[str, Any]:
     size = max(seen)
-    horizon, label = sizes.diagnoses[size].horizon, sizes.label(size)
-    quantity, ridge = quantities(horizon)[name], horizon.ridge
+    found, label = sizes.found[size], sizes.label(size)
+    quantity, ridge = found.quantities[name], sizes.diagnoses[sizes.first].horizon.ridge
     if not quantity.observable:
-        if ridge is None or (ridge.cured_at and sizes.over == "T"):
+        if not found.has_ridge or sizes.ends_early(size):
             return out_of_data(sizes, f"There {name} cannot be estimated yet.")
-        moving = dict.fromkeys(each for direction in ridge.directions for each in direction)
+        parameters = sizes.model.structure.parameters
+        moving = [each for each in parameters if not found.quantities[each].observable]
+        reach = "however many there are" if ridge and ridge.never == moving else f"even at {label}"
         reason = (
             f"{name} moves along a ridge: other values of {listing(moving)} give exactly the same "
-            f"data, even at {label}. More data of this kind will not help."
+            f"data, {reach}. More data of this kind will not help: estimable check says what would."
         )
         return {"obstacle": "ridge", "reason": reason}
     if quantity.crlb_sd is None:
         return {}
     said = f"At {label} the Cramér-Rao sd of {name} is {number(quantity.crlb_sd)}"
-    if (floor := _floor(seen) or 0) > 1:
+    if (floor := _floor(seen) or 0) > 1 and not sizes.ends_early(size):
         floor *= target.rmse
         reason = (
             f"The error of {name} levels off near {number(floor, 2)}, above its target of "
@@ -103,9 +109,7 @@ def _obstacle(
 
 
 def _breakdown(sizes: Sizes, size: int) -> dict[str, Any]:
-    horizon = sizes.horizon(size)
-    cause = horizon.reason if horizon else sizes.failures[size].cause
-    reason = f"The search cannot go on at {sizes.label(size)}. {cause}"
+    reason = f"The search cannot go on at {sizes.label(size)}. {sizes.bounds(size).doubt}"
     return {"obstacle": "numerical", "reason": reason}
 
 
@@ -119,17 +123,23 @@ def _extrapolated(seen: Mapping[int, Excess]) -> float:
 
 
 def _floor(seen: Mapping[int, Excess]) -> float | None:
-    """The limit of an error that has levelled off, from variance = floor**2 + c / size."""
-    size = max(seen)
-    earlier = [n for n, each in seen.items() if 4 * n <= size and math.isfinite(each.ratio)]
-    if not earlier or math.isinf(seen[size].ratio):
+    """The limit of an error that has levelled off, from what is left of the information's growth.
+
+    Information that grows like log(size) gains as much in each doubling, and has no limit.
+    """
+    sizes: list[int] = []
+    for size in sorted(seen, reverse=True):
+        if math.isfinite(seen[size].ratio) and (not sizes or _APART * size <= sizes[-1]):
+            sizes.append(size)
+    if len(sizes) < 2 or sizes[0] < max(seen):
         return None
-    start = max(earlier)
-    if math.log(seen[start].ratio / seen[size].ratio) > _LEVEL * math.log(size / start):
+    last, spans = seen[sizes[0]], -np.diff(np.log(sizes[:3]))
+    information = np.array([seen[size].ratio ** -2 for size in sizes[:3]])
+    late, *early = -np.diff(information) / spans  # the gain for each factor of e
+    if late * spans[0] <= (_NO_GAIN + _NOISES * last.noise) * information[0]:
+        return last.ratio
+    if not early or late > _FADING * early[0]:
         return None
-    tail = [(n, *each) for n, each in seen.items() if n >= start and math.isfinite(each.ratio)]
-    lengths, ratios, noises = np.array(tail).T
-    weights = 1 / (noises + 1e-3)
-    slope, level = np.polyfit(start / lengths, ratios**2, 1, w=weights)
-    # An error cannot rise with more data, so a rise is noise.
-    return math.sqrt(max(level, 0) if slope > 0 else np.average(ratios**2, weights=weights**2))
+    fading = math.log(early[0] / late) / spans.mean()
+    limit = information[0] + late * spans[0] / math.expm1(fading * spans[0])
+    return limit**-0.5

@@ -29,7 +29,7 @@ def last_event(structure: Structure, largest: int) -> int:
             helpers[symbol(equation.name, 0)] = parts[0]
     roots = substitute(roots, helpers)  # a rate may use a helper that comes after it
     timed = (n for n in walk(roots) if n.op in OPERATIONS and {STEP} <= n.symbols <= known)
-    steps = np.arange(1.0, largest + 3)
+    steps = np.arange(1.0, largest + 4)
     turns = (_last_turn(evaluate([node], {**values, STEP: steps})[0]) for node in timed)
     return min(max(turns, default=0), largest)
 
@@ -37,9 +37,9 @@ def last_event(structure: Structure, largest: int) -> int:
 def _last_turn(values: Floats) -> int:
     """Jumps, kinks and bumps are all peaks in the size of the second difference."""
     with np.errstate(all="ignore"):
-        bends = np.nan_to_num(np.abs(np.diff(values, 2)), posinf=0)
-        noise = _ROUNDING * np.nan_to_num(np.abs(values[1:-1]), posinf=0)
-    bends[bends <= np.maximum(noise, _NEGLIGIBLE * bends.max())] = 0
-    rises = bends[1:] > bends[:-1]
-    peaks = np.flatnonzero(rises & ~np.append(rises[1:], bends[-1] > bends[-2:].min() > 0)) + 3
+        bends = np.abs(np.diff(values, 2))
+    bends[bends <= _ROUNDING * np.abs(values[1:-1])] = 0
+    bends = np.where(np.isfinite(bends), bends, np.nan)  # so that an overflow is no peak
+    middle, least = bends[1:-1], _NEGLIGIBLE * np.fmax.reduce(bends, initial=0)
+    peaks = np.flatnonzero((middle > np.maximum(bends[:-2], least)) & (middle >= bends[2:])) + 3
     return int(peaks[_CYCLE] if len(peaks) > _RECURRING else peaks.max(initial=0))

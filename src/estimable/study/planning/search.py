@@ -66,7 +66,7 @@ def rate(seen: Mapping[int, Excess], size: int) -> float:
 
 def _stride(excess: Excess, speed: float) -> float:
     if math.isinf(excess.ratio):
-        return 2
+        return _LONGEST_STRIDE / 2
     wanted = math.log(max(excess.ratio * (1 + excess.noise / 2), 1e-300)) / speed
     longest = math.log(_LONGEST_STRIDE)
     return math.exp(min(max(wanted, -longest), longest))

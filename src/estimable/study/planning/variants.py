@@ -5,25 +5,30 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
+from estimable.diagnosis.bounds import bounds
 from estimable.diagnosis.verdict import diagnose
 from estimable.errors import ModelError
 from estimable.model.structure import Schedule, Structure
 from estimable.readers.model import Model
 from estimable.report.reading import quantities
-from estimable.results.check import Horizon
+from estimable.results.check import Horizon, Verdict
 from estimable.results.plan import Variant
 from estimable.study.planning.sizes import Sizes
 
 _WORTHWHILE = 0.95  # of the standard deviations; nearer to 1, a gain may be numerical noise
 
 
-def variants(sizes: Sizes, size: int) -> tuple[dict[str, Variant], dict[str, Variant]]:
+def variants(
+    sizes: Sizes, size: int, verdict: Verdict
+) -> tuple[dict[str, Variant], dict[str, Variant]]:
     """The model without each observed variable, and with each parameter fixed."""
     model, steps, longest = sizes.study(size)
     structure = model.structure
     groups = (list(structure.observed), list(structure.parameters))
     sensors, parameters = (names if len(names) > 1 else [] for names in groups)
-    tasks = [partial(_variant, model, name, steps, longest) for name in (*sensors, *parameters)]
+    tasks = [
+        partial(_variant, model, name, steps, longest, verdict) for name in (*sensors, *parameters)
+    ]
     results = iter(sizes.run(tasks, "Alternatives"))
     return {name: next(results) for name in sensors}, {name: next(results) for name in parameters}
 
@@ -50,16 +55,25 @@ def best_to_fix(
     return best if best and gain(best) > (0, -math.log(_WORTHWHILE)) else None
 
 
-def _variant(model: Model, name: str, steps: int, longest: int) -> Variant:
+def _variant(model: Model, name: str, steps: int, longest: int, before: Verdict) -> Variant:
+    structure = _changed(model.structure, name)
+    # Knowing a parameter cannot give an observable model a ridge or a twin.
+    stays = before == "observable" and name in model.structure.parameters
     try:
-        horizon = diagnose(_changed(model.structure, name), steps, longest).horizon
+        found = bounds(structure, steps, longest)
+        verdict: Verdict = "not observable" if found.has_ridge else "observable"
+        reason = f"The data {'do not ' * found.has_ridge}determine every parameter."
+        table = found.quantities
+        if found.doubt or not (found.has_ridge or stays):
+            horizon = diagnose(structure, steps, longest).horizon
+            verdict, reason, table = horizon.verdict, horizon.reason, quantities(horizon)
     except ModelError as error:
         return Variant(verdict=None, reason=error.cause)
     return Variant(
-        verdict=horizon.verdict,
-        reason=horizon.reason,
-        observable={name: each.observable for name, each in quantities(horizon).items()},
-        crlb_sd={name: each.crlb_sd for name, each in quantities(horizon).items()},
+        verdict=verdict,
+        reason=reason,
+        observable={name: each.observable for name, each in table.items()},
+        crlb_sd={name: each.crlb_sd for name, each in table.items()},
     )
 
 
