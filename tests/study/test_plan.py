@@ -196,3 +196,35 @@ def test_the_searches_agree_with_trying_every_size():
         assert len(tried) <= 25
         assert found == next((n for n in range(1, 3001) if measure(n).ratio <= 1), None)
         assert first_true(first.__le__, 0, 50) == first
+
+
+def regression(mean, **keys):
+    return model(f"y[t] = {mean} + eps[t]", {"a": 1.0}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("mean", "regressor", "wanted"),
+    [
+        ("a * (t > 6000)", lambda t: t > 6000, 0.3),
+        ("a * max(t - 700, 0)", lambda t: np.maximum(t - 700, 0), 0.01),
+        ("a * (0.5^t + exp(-(t - 9000)^2))", lambda t: 0.5**t + np.exp(-((t - 9000) ** 2)), 1),
+        ("a / sqrt(t)", lambda t: t**-0.5, 0.35),
+    ],
+)
+def test_no_ridge_or_floor_is_claimed_that_a_later_step_removes(mean, regressor, wanted):
+    information = np.cumsum(regressor(np.arange(1.0, 20_000)) ** 2.0)
+    needed = 1 + np.argmax(information >= wanted**-2)
+    assert needed == plan(regression(mean), {"a": wanted}, quick=True).T
+
+
+def test_an_event_beyond_the_maximum_is_no_ridge():
+    report = plan(regression("a * (t > 600)"), {"a": 0.3}, quick=True, maximum=200)
+    assert report.result.targets["a"].obstacle == "maximum"
+
+
+def test_a_state_that_grows_out_of_nothing_has_no_floor():
+    equations = "x[t] = 0.9 * x[t-1]\nw[t] = 1.05 * w[t-1]\ny[t] = a * (x[t] + w[t]) + eps[t]"
+    growing = model(equations, {"a": 1.0}, initial={"x": 1, "w": 1e-20})
+    steps = np.arange(1, 2000)
+    needed = 1 + np.argmax(np.cumsum((0.9**steps + 1e-20 * 1.05**steps) ** 2) >= 0.2**-2)
+    assert needed == plan(growing, {"a": 0.2}, quick=True).T
