@@ -12,9 +12,14 @@ from estimable.diagnosis.ridges.unwalked import Faint
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.switches import beside_kinks
 from estimable.estimation.space import Space
+from estimable.likelihood.information.routes import exact_information
 from estimable.likelihood.method import Method
 from estimable.model.structure import Structure
+from estimable.numerics.square_roots import triangular
 from estimable.results.check import Quantity
+
+# Singular values, with each parameter scaled to unit information: surely there, and surely not.
+_CLEAR, _ROUNDING = 1e-7, 1e-13
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,20 @@ class Bounds:
     doubt: str | None = None
 
     @property
-    def is_regular(self) -> bool:
-        """Whether every parameter has a Cramér-Rao bound, as it then has with more data too."""
-        return not self.doubt and all(each.crlb_sd is not None for each in self.quantities.values())
+    def is_plain(self) -> bool:
+        """Whether all that is observable has a bound, unlike a threshold or a^3 at 0."""
+        bounded = (each.crlb_sd is not None for each in self.quantities.values() if each.observable)
+        return not self.doubt and all(bounded)
 
 
-def bounds(structure: Structure, steps: int, longest: int = 0, regular: bool = False) -> Bounds:
-    """With `regular`, the caller knows that less data already gave every parameter a bound."""
+def bounds(structure: Structure, steps: int, longest: int = 0, plain: bool = False) -> Bounds:
+    """With `plain`, the caller knows that what has no slope lies on a ridge: see `is_plain`."""
     asked = Scenario(structure, steps, longest)
     try:
         with np.errstate(all="ignore"):
             scenario = beside_kinks(asked)
-            if regular and scenario.methods.is_exact:
-                return _by_information(scenario)
+            if plain and (found := _by_exact_information(scenario)):
+                return found
             evidence = gather(scenario)
             fisher = None if scenario.methods.edges else information_along(scenario, evidence)
             none = np.zeros(scenario.size + len(structure.derived), bool)
@@ -49,19 +55,29 @@ def bounds(structure: Structure, steps: int, longest: int = 0, regular: bool = F
     return Bounds(own | derived, bool(walks.pivots) and not isinstance(walks, Faint))
 
 
-def _by_information(scenario: Scenario) -> Bounds:
-    structure, space, axes = scenario.structure, Space(scenario.structure), np.eye(scenario.size)
+def _by_exact_information(scenario: Scenario) -> Bounds | None:
+    """None unless an exact route leaves no doubt about which directions have a slope."""
+    structure, space = scenario.structure, Space(scenario.structure)
+    roots = exact_information(scenario.methods, scenario.distinct.data(2))
+    if roots is None or not np.isfinite(roots).all():
+        return None
+    rows = (roots * np.sqrt(scenario.repeats)[:, None, None]).reshape(-1, scenario.size)
+    root = triangular(rows, np.zeros((scenario.size,) * 2))
+    sizes = np.linalg.norm(root, axis=0)
+    sizes[sizes == 0] = 1
+    _, strengths, axes = np.linalg.svd(root / sizes)
+    if np.any((flat := strengths < _CLEAR) & (strengths > _ROUNDING)):
+        return None
     derived = structure.derived.values()
+    parts = (np.vstack([np.eye(scenario.size), space.gradients(derived)]) / sizes) @ axes.T
+    lost = np.linalg.norm(parts[:, flat], axis=1) > _CLEAR * np.linalg.norm(parts, axis=1)
+    sd = np.where(lost, np.nan, np.linalg.norm(parts[:, ~flat] / strengths[~flat], axis=1))
     truth = np.append(space.truth, space.evaluate(derived, space.truth))
-    fisher = information(scenario, scenario.methods.main, axes)
-    sd, error = fisher.sd(np.vstack([axes, space.gradients(derived)]))
-    if not np.isfinite(sd).all():
-        raise Unsure("the information could not be computed")
     records = {
-        name: Quantity(truth=truth[i], observable=True, crlb_sd=sd[i], crlb_sd_error=error[i])
+        name: Quantity(truth=truth[i], observable=not lost[i], crlb_sd=sd[i], crlb_sd_error=0)
         for i, name in enumerate([*structure.parameters, *structure.derived])
     }
-    return Bounds(records, False)
+    return Bounds(records, bool(flat.any()))
 
 
 def information_along(

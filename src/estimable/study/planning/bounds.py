@@ -38,7 +38,7 @@ def with_bound(sizes: Sizes, name: str, target: Target) -> Target:
         if math.isinf(trials[size].ratio):
             has_ridge = name in (found := sizes.bounds(size)).quantities and found.has_ridge
             return size >= (sizes.last_hope if has_ridge else sizes.settled)
-        return size >= (sizes.far if sizes.bounds(size).is_regular else sizes.settled) and (
+        return size >= (sizes.settled if sizes.bounds(size).has_ridge else sizes.far) and (
             (_floor(seen) or 0) > 1 or _extrapolated(seen) > 3 * sizes.largest
         )
 

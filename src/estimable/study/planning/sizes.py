@@ -132,8 +132,7 @@ class Sizes:
         if size < self.judged_below:
             self.horizon(size)
         if size not in self.found and size not in self.failures:
-            regular = any(each.is_regular for less, each in self.found.items() if less < size)
-            task = partial(_bounds, *self.study(size), regular)
+            task = partial(_bounds, *self.study(size), self.found[self.first].is_plain)
             try:
                 self.found[size] = self.run([task], f"Bounds at {self.label(size)}")[0]
             except ModelError as error:
@@ -141,5 +140,5 @@ class Sizes:
         return self.found.get(size) or Bounds({}, False, self.failures[size].cause)
 
 
-def _bounds(model: Model, steps: int, longest: int, regular: bool) -> Bounds:
-    return bounds(model.structure, steps, longest, regular)
+def _bounds(model: Model, steps: int, longest: int, plain: bool) -> Bounds:
+    return bounds(model.structure, steps, longest, plain)

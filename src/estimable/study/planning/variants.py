@@ -24,10 +24,12 @@ def variants(
     """The model without each observed variable, and with each parameter fixed."""
     model, steps, longest = sizes.study(size)
     structure = model.structure
+    plain = sizes.bounds(size).is_plain
     groups = (list(structure.observed), list(structure.parameters))
     sensors, parameters = (names if len(names) > 1 else [] for names in groups)
     tasks = [
-        partial(_variant, model, name, steps, longest, verdict) for name in (*sensors, *parameters)
+        partial(_variant, model, name, steps, longest, verdict, plain)
+        for name in (*sensors, *parameters)
     ]
     results = iter(sizes.run(tasks, "Alternatives"))
     return {name: next(results) for name in sensors}, {name: next(results) for name in parameters}
@@ -55,12 +57,14 @@ def best_to_fix(
     return best if best and gain(best) > (0, -math.log(_WORTHWHILE)) else None
 
 
-def _variant(model: Model, name: str, steps: int, longest: int, before: Verdict) -> Variant:
+def _variant(
+    model: Model, name: str, steps: int, longest: int, before: Verdict, plain: bool
+) -> Variant:
     structure = _changed(model.structure, name)
     # Knowing a parameter cannot give an observable model a ridge or a twin.
     stays = before == "observable" and name in model.structure.parameters
     try:
-        found = bounds(structure, steps, longest)
+        found = bounds(structure, steps, longest, plain)
         verdict: Verdict = "not observable" if found.has_ridge else "observable"
         reason = f"The data {'do not ' * found.has_ridge}determine every parameter."
         table = found.quantities
