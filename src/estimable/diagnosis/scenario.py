@@ -8,7 +8,7 @@ import numpy as np
 
 from estimable.arrays import Floats, Indices
 from estimable.diagnosis.divergence import Divergence
-from estimable.likelihood.data import Data
+from estimable.likelihood.data import ONLY, Data
 from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
 from estimable.model.series import distinct_series
@@ -19,7 +19,8 @@ from estimable.points.design import design
 from estimable.symbolic.expression import symbol
 
 TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
-ROUGH_ODE_TOLERANCE = 1e-3  # an ODE solver's real error is a hundredth of what it is allowed
+ROUGH_ODE_TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)
+ROUGH_ERROR = 0.05  # in a term of the log likelihood, which does not mislead a search
 COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
@@ -90,11 +91,22 @@ class Scenario:
             rows, least = (150 + 4 * self.size, 3) if rough else (2000 + 20 * self.size, 12)
         count = self.count_for(method, rows, least, steps)
         data = self.data(count, steps, spread_counts=self.methods.is_static)
-        loosest = ROUGH_ODE_TOLERANCE if self.methods.is_static else ROUGH_TOLERANCE
-        tolerance = loosest if rough else TOLERANCE
+        tolerance = ROUGH_TOLERANCE if rough else TOLERANCE
+        if rough and self.structure.continuous and self.methods.is_static:
+            tolerance = self._rough_ode_tolerance
         likelihood = Likelihood.quickest(method, data, tolerance)
         refined = Likelihood.quickest(finer or method, data, tolerance / 100)
         return Divergence(likelihood, refined, self.methods.edges)
+
+    @cached_property
+    def _rough_ode_tolerance(self) -> float:
+        """The loosest that follows the true path, which may magnify small errors."""
+        data, truth = self.data(1), true_values(self.structure)[None]
+
+        def terms(tolerance: float) -> Floats:
+            return Likelihood(self.methods.main, data, False, tolerance).terms(truth, ONLY)
+
+        return refine(ROUGH_ODE_TOLERANCES, terms, ROUGH_ERROR).level
 
     @property
     def short_steps(self) -> int:

@@ -23,6 +23,8 @@ def support_edges(step: Step) -> list[Expr]:
                     ends = [minimum(a, b), maximum(a, b)]
             for end in filter(None, ends):
                 here = step.at_truth(end)
+                if end.op == "exp" and not here.any():  # 0, whatever the parameters
+                    continue
                 if np.any(step.at_truth(end, nudged) != here):
                     edges.append(end / np.median(np.abs(here - step.at_truth(term.value))))
     return edges

@@ -17,7 +17,7 @@ from estimable.model.simulate import bind, drawn_noise, true_values
 from estimable.model.structure import Structure
 from estimable.model.system import STEP, Draw, Equation, start_noise, symbols_of
 from estimable.symbolic.derivative import derivative
-from estimable.symbolic.evaluate import evaluate
+from estimable.symbolic.evaluate import Program
 from estimable.symbolic.expression import Expr, absolute, apply, log, substitute, symbol, where
 from estimable.symbolic.invert import expand_logs, log_abs, log_of, split_exp, with_logs_expanded
 from estimable.symbolic.special import LOG_ROOT_TWO_PI, require
@@ -73,7 +73,12 @@ class Step:
 
     def at_truth(self, node: Expr, changes: Mapping[Expr, Any] | None = None) -> Floats:
         """An expression along the simulated paths, shaped (steps, lanes)."""
-        result = evaluate([node], {**self.truth, **(changes or {})})[0]
+        solved = {  # an ODE need not be solved again for a path that is known
+            state.working: self.data.paths[symbol(state.name, 0)]
+            for state in self.hidden
+            if state.working.op == "component" and state.working.symbols.isdisjoint(changes or ())
+        }
+        (result,) = Program([node], solved)({**self.truth, **solved, **(changes or {})})
         return result + np.zeros((self.data.steps, self.data.count * self.data.structure.series))
 
     @property
