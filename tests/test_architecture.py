@@ -1,4 +1,6 @@
 import ast
+import pkgutil
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -81,3 +83,12 @@ estimable.check(estimable.load({str(MODELS / "square.toml")!r}), T=4, K=2000)
 assert state() == before and jax.numpy.ones(1).dtype == "float32"
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_architecture_page_names_what_exists():
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text(encoding="utf-8")
+    files = re.findall(r"`(\w+/[\w/]+\.py)`", page.replace("`tests/", ""))
+    functions = re.findall(r"`(\w+\.\w+\.[\w.]+)`", page)
+    assert len(files) > 5 and len(functions) > 15
+    assert [name for name in files if not (SOURCE / name).exists()] == []
+    assert all(callable(pkgutil.resolve_name(f"estimable.{name}")) for name in functions)
