@@ -41,7 +41,7 @@ def bounds(structure: Structure, steps: int, longest: int = 0, plain: bool = Fal
     try:
         with np.errstate(all="ignore"):
             scenario = beside_kinks(asked)
-            if plain and (found := _by_exact_information(scenario)):
+            if plain and (found := exact_bounds(scenario)):
                 return found
             evidence = gather(scenario)
             fisher = None if scenario.methods.edges else information_along(scenario, evidence)
@@ -55,7 +55,7 @@ def bounds(structure: Structure, steps: int, longest: int = 0, plain: bool = Fal
     return Bounds(own | derived, bool(walks.pivots) and not isinstance(walks, Faint))
 
 
-def _by_exact_information(scenario: Scenario) -> Bounds | None:
+def exact_bounds(scenario: Scenario) -> Bounds | None:
     """None unless an exact route leaves no doubt about which directions have a slope."""
     structure, space = scenario.structure, Space(scenario.structure)
     roots = exact_information(scenario.methods, scenario.distinct.data(2))

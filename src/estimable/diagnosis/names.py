@@ -6,17 +6,16 @@ from estimable.arrays import Flags, Floats
 from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.information import Information
 from estimable.diagnosis.plateaus import plateaus
+from estimable.diagnosis.scenario import Scenario
+from estimable.diagnosis.weakness import is_faint, largest_errors
 from estimable.estimation.space import Space
 from estimable.estimation.states import as_written
 from estimable.likelihood.data import Data
 from estimable.likelihood.method import Likelihood, Method
-from estimable.likelihood.methods import Methods
 from estimable.model.simulate import true_values
 from estimable.numerics.averages import finite_mean
 from estimable.results.check import Quantity, State
 from estimable.symbolic.expression import symbol
-
-WEAK = 0.4  # a standard deviation of this share of a parameter's size or room
 
 
 class Named:
@@ -76,16 +75,14 @@ def quantities(
     varies = [True] * size + [not own.isdisjoint(f.symbols) for f in structure.derived.values()]
     level = ~gradients.any(axis=1) & np.array(varies) | gradients[:, walks.thresholds].any(axis=1)
     sd, error = (np.where(lost | slow | level, np.nan, figure) for figure in (sd, error))
-    room = np.where(truth == 0, np.inf, np.abs(truth) * 1.25)
-    one_sided = np.minimum(space.truth - space.lower, space.upper - space.truth)
-    room[:size] = np.where(space.bounded, one_sided, room[:size])
-    room[:size] = np.where(chart.two_sided, (space.upper - space.lower) / 2, room[:size])
+    largest = largest_errors(written)
     records = [
         Quantity(
             truth=truth[i],
             observable=not lost[i],
             unique=not ambiguous[i],
-            weak=bool(not lost[i] and (slow[i] or sd[i] > WEAK * room[i])),
+            weak=bool(not lost[i] and (slow[i] or sd[i] > largest[i])),
+            weak_above=largest[i],
             crlb_sd=sd[i],
             crlb_sd_error=error[i],
             **(flat[i]._asdict() if i in flat else {}),
@@ -98,11 +95,11 @@ def quantities(
     )
 
 
-def states(methods: Methods, evidence: Evidence, twins: Floats, many: Data) -> dict[str, State]:
+def states(scenario: Scenario, evidence: Evidence, twins: Floats) -> dict[str, State]:
     """A state is lost if its estimate moves along the ridge, or does not depend on the data."""
-    if not methods.states:
+    if not (methods := scenario.methods).states:
         return {}
-    divergence = evidence.divergence
+    divergence, many = evidence.divergence, scenario.distinct.data(256)
     data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
     method = methods.smoother(divergence.likelihood.method)
     smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)
@@ -128,14 +125,16 @@ def states(methods: Methods, evidence: Evidence, twins: Floats, many: Data) -> d
         heard = _range(mean[:, :, 0]) + _range(sd[:, :, 0]) > 1e-7 * finite_mean(sd[:, :, 0], -1)
     silent = np.asarray(~heard.any(axis=1) & (sd[:, :, 0] > 0).any(axis=(1, 2)))
     paths = many.table(state.name for state in methods.states)
-    prior_sd = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
+    spreads = (paths - paths[0]).std(axis=0)  # exactly zero where a state is not random
+    prior_sd = np.sqrt((spreads**2).mean(axis=0)).T
     wrong = _misclassified(method, many)
     return {
         state.name: State(
             observable=not (silent[i] or moved[i, 1 : 1 + len(ridge)].any()),
             unique=not moved[i, 1 + len(ridge) :].any(),
+            weak=not silent[i] and is_faint(error_sd[i], prior_sd[i]),
             error_sd=error_sd[i].tolist(),
-            prior_sd=np.sqrt((prior_sd[..., i] ** 2).mean(axis=0)).tolist(),
+            prior_sd=prior_sd[i].tolist(),
             **wrong.get(state.name, {}),
         )
         for i, state in enumerate(methods.states)

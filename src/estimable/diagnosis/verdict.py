@@ -69,7 +69,7 @@ def _diagnose(asked: Scenario) -> Diagnosis:
     own, derived = names.quantities(
         Space(asked.structure), evidence, twins.ambiguous, absent, fisher
     )
-    states = names.states(methods, evidence, twins.points, scenario.distinct.data(256))
+    states = names.states(scenario, evidence, twins.points)
     if absent.any():
         states = {n: each.model_copy(update={"observable": False}) for n, each in states.items()}
     verdict, reason = _verdict(own, len(walks.pivots), absent.any(), len(twins.points))

@@ -18,6 +18,7 @@ class Quantity(Record):
     observable: bool | None  # None where the verdict is inconclusive
     unique: bool = True  # False where a twin gives it another value
     weak: bool = False  # observable, but poorly determined at this T
+    weak_above: Figure = None  # the error beyond which it is weak; None if nothing sets a scale
     crlb_sd: Figure = None
     crlb_sd_error: Figure = None
     # If only a part of a parameter's axis gives the same data: its ends, with None for no limit.
@@ -30,6 +31,7 @@ class State(Record):
 
     observable: bool | None
     unique: bool = True
+    weak: bool = False  # its estimate is hardly better than its mean without data, or worse
     error_sd: list[Figure] = []  # of the smoothed state, were the parameters known
     prior_sd: list[Figure] = []  # without any data
     # For a discrete state: the chance that its most probable value is wrong, in the same two cases.
@@ -155,6 +157,9 @@ class Horizon(Record):
     twin_starts: int = 0  # how many candidates the search for twins tried
     ridge: Ridge | None = None
     directions: list[Direction] = []
+    # At the longest T: the "parameters" that rest on the known starts of the "states".
+    through_starts: dict[str, list[str]] = {}
+    half_way: dict[str, Figure] = {}  # at the longest T: each Cramér-Rao sd for half as many steps
     notes: list[str] = []  # further findings, each a sentence
     representative: dict[str, Representative] = {}
     estimators: dict[str, Estimator] = {}

@@ -6,10 +6,15 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
+from estimable.diagnosis.assumptions import with_assumptions
 from estimable.diagnosis.scenario import Scenario
 from estimable.diagnosis.verdict import Diagnosis, diagnose
+from estimable.diagnosis.weakness import with_fits
 from estimable.estimation.space import Space
 from estimable.readers.model import Model
+from estimable.report.reading import leading
 from estimable.report.report import Report
 from estimable.results.check import Arrays, Check, Horizon, Settings
 from estimable.study.estimators import Simulation
@@ -56,7 +61,7 @@ def check(
         update={"estimators": [] if quick else settings.estimators or usual}
     )
 
-    tasks = [partial(diagnose_model, model, each, steps[-1]) for each in reversed(steps)]
+    tasks = [partial(_diagnose, model, each, steps[-1]) for each in reversed(steps)]
     diagnoses = run_all(tasks, "Verdict", executor, progress)[::-1]
     horizons = {
         d.horizon.T: d.horizon.model_copy(update={"K": 0 if quick else settings.K})
@@ -80,12 +85,22 @@ def check(
     if not quick:
         plans = [_plan(model, settings, d, horizons[d.horizon.T], steps[-1]) for d in diagnoses]
         for horizon, bulk in fit_horizons([plan for plan in plans if plan], executor, progress):
-            horizons[horizon.T] = paper_verdict(horizon, static) if paper else horizon
+            horizons[horizon.T] = (
+                paper_verdict(horizon, static) if paper else with_fits(horizon, leading(horizon))
+            )
             arrays[horizon.T] = bulk
         seconds["fits"] = time.perf_counter() - started - seconds["verdict"]
     if progress and paper:
         progress.verdict(result())
     return Report(result(), arrays)
+
+
+def _diagnose(model: Model, steps: int, longest: int) -> Diagnosis:
+    found = diagnose_model(model, steps, longest)
+    if steps < longest:
+        return found
+    with np.errstate(all="ignore"):
+        return replace(found, horizon=with_assumptions(model.structure, found.horizon))
 
 
 def diagnose_model(model: Model, steps: int, longest: int) -> Diagnosis:

@@ -32,7 +32,12 @@ def advice(result: Check, brief: bool = False) -> list[Paragraph]:
     if horizon.verdict == "observable" and horizon.twin_starts:
         tries = horizon.twin_starts
         closing.append(f"In {tries} tries no other values gave the same data: evidence, not proof.")
-    if result.settings.quick and horizon.verdict in ("observable", "locally observable"):
+    can_fit = any(each.crlb_sd or not each.weak for each in horizon.parameters.values())
+    if (
+        result.settings.quick
+        and can_fit
+        and horizon.verdict in ("observable", "locally observable")
+    ):
         findings.append(Paragraph("Run without --quick to see the bias and RMSE of actual fits."))
     return [*findings, Paragraph(" ".join(closing))]
 

@@ -21,6 +21,7 @@ def precision_advice(result: Check) -> Iterator[Paragraph]:
     horizon = horizons[-1]
     yield from weak_advice(horizon)
     yield from distant_advice(horizon)
+    yield from _through_starts(horizon)
     yield from _stalled(horizons)
     yield from _not_found(horizon)
     if estimator := leading(horizon):
@@ -33,27 +34,44 @@ def weak_advice(horizon: Horizon) -> Iterator[Paragraph]:
     if weak := [name for name, quantity in quantities(horizon).items() if quantity.weak]:
         yield Paragraph(
             f"The data say little about {listing(weak)} at T = {horizon.T}: an estimate exists, "
-            "but its error is large. More data, less noise or outside knowledge would help."
+            "but its error is large. To see how much data it takes, and which parameter is best "
+            f"fixed, run estimable plan with a --target for {weak[0]}."
+        )
+    if weak := [name for name, state in horizon.states.items() if state.weak and state.observable]:
+        yield Paragraph(
+            f"The estimated path of {listing(weak)} is hardly better than a guess without data, or "
+            "worse. Measure more precisely, or add an observed variable that follows it closely."
+        )
+
+
+def _through_starts(horizon: Horizon) -> Iterator[Paragraph]:
+    if found := horizon.through_starts:
+        names, states = found["parameters"], found["states"]
+        starts = "starts" if states[1:] else "start"
+        yield Paragraph(
+            f"The data determine {listing(names)} only through the known {starts} of "
+            f"{listing(states)}, so an error there goes unnoticed. If you are unsure of a start, "
+            "make it a parameter in [initial] and check again."
         )
 
 
 def _stalled(horizons: list[Horizon]) -> Iterator[Paragraph]:
-    late = horizons[-1]
+    late, estimator = horizons[-1], leading(horizons[-1])
     earlier = [horizon for horizon in horizons if horizon.T * _STALLED_SPAN <= late.T]
-    if not earlier:
-        return
-    early, estimator = earlier[-1], leading(late)
+    early = earlier[-1] if earlier else None
+    since = early.T if early else late.T // 2
+    bounds = {n: q.crlb_sd for n, q in quantities(early).items()} if early else late.half_way
 
     def stalls(before: float | None, after: float | None) -> bool:
-        return bool(before and after and after > before * (early.T / late.T) ** _STALLED_RATE)
+        return bool(before and after and after > before * (since / late.T) ** _STALLED_RATE)
 
     bounded, slow = [], []
     for name, quantity in quantities(late).items():
-        if stalls(quantities(early)[name].crlb_sd, quantity.crlb_sd):
+        if stalls(bounds.get(name), quantity.crlb_sd):
             bounded.append(name)
-        elif stalls(*(statistic(h, estimator, name, "rmse") for h in (early, late))):
+        elif early and stalls(*(statistic(h, estimator, name, "rmse") for h in (early, late))):
             slow.append(name)
-    span = f"from T = {early.T} to T = {late.T}"
+    span = f"from T = {since} to T = {late.T}"
     if bounded:
         yield Paragraph(
             f"A longer series adds almost nothing on {listing(bounded)}: the Cramér-Rao sd "
@@ -113,7 +131,7 @@ def _coverage(horizon: Horizon, estimator: str) -> Iterator[Paragraph]:
     if poor:
         yield Paragraph(
             f"The usual 95% interval holds the truth too rarely for {listing(poor)}. "
-            "Use profile likelihood or bootstrap intervals instead."
+            "Use the profile intervals of estimable fit instead."
         )
 
 
@@ -129,7 +147,7 @@ def _bias(horizon: Horizon) -> Iterator[Paragraph]:
             remedy = (
                 "Prefer an estimator that integrates the states out, such as likelihood."
                 if estimator == "joint" and horizon.states
-                else "Allow for that when you read an estimate."
+                else "Subtract that from an estimate, or check a longer T."
             )
             yield Paragraph(
                 f"The {estimator} estimator is off on average for {listing(biased)}. {remedy}"

@@ -26,10 +26,9 @@ def status(subject: Quantity | State) -> str:
         return "to a range"
     if not subject.observable:
         return "unknown" if subject.observable is None else "no"
-    weak = isinstance(subject, Quantity) and subject.weak
     if not subject.unique:
-        return "locally, weakly" if weak else "locally"
-    return "weakly" if weak else "yes"
+        return "locally, weakly" if subject.weak else "locally"
+    return "weakly" if subject.weak else "yes"
 
 
 def label(horizon: Horizon, name: str) -> str:
