@@ -82,7 +82,7 @@ def test_a_ridge_within_a_sloppy_model_loses_only_its_own_parameters():
 
 def test_a_slope_that_cannot_exist_is_inconclusive(monkeypatch):
     ridge = build("y[t] = a + b + eps[t]", parameters={"a": 1, "b": 2}).structure
-    monkeypatch.setattr(principle, "exact_structure", lambda _: exact_structure(ridge))
+    monkeypatch.setattr(principle, "exact_structure", lambda *_: exact_structure(ridge))
     _, horizon, _ = checked("y[t] ~ Normal(a + b * t, 1)", parameters={"a": 1, "b": 2})
     assert horizon.verdict == "inconclusive" and "at most 1" in horizon.reason
 

@@ -20,7 +20,7 @@ def with_assumptions(structure: Structure, horizon: Horizon) -> Horizon:
 def _findings(structure: Structure, horizon: Horizon) -> Iterator[tuple[str, object]]:
     if horizon.rank is None:
         return
-    if exact := exact_structure(structure):
+    if exact := exact_structure(structure, horizon.rank):
         names, states = through_starts(structure, exact)
         if names := [name for name in names if horizon.parameters[name].observable]:
             yield "through_starts", {"parameters": names, "states": states}

@@ -23,7 +23,7 @@ GAP = 1e4
 def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectrum) -> Walks:
     """The walks along the directions without slope, as far as the exact rank leaves them open."""
     structure, solid = scenario.structure, spectrum.solid
-    if not (exact := exact_structure(structure)):
+    if not (exact := exact_structure(structure, solid)):
         return walk(divergence, spectrum)
     if solid > exact.rank:
         raise Unsure(
@@ -92,7 +92,7 @@ def in_principle(structure: Structure, horizon: Horizon) -> Horizon:
 
 def reported_structure(structure: Structure, horizon: Horizon) -> ExactStructure | None:
     """The exact structure, if it is proved or if what was found at this horizon meets its bound."""
-    if not (exact := exact_structure(structure)):
+    if not (exact := exact_structure(structure, horizon.rank)):
         return None
     lost = [name for name, each in horizon.parameters.items() if not each.observable]
     ridge = horizon.ridge

@@ -15,7 +15,7 @@ from estimable.symbolic.derivative import is_affine
 from estimable.symbolic.expression import Expr, Operand, number, substitute, walk
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dynamics:
     """Any symbol that is neither a state nor a parameter is an input, which may take any values."""
 

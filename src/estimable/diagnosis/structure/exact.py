@@ -78,13 +78,22 @@ class Exact:
         return self.degree / self.point.field.prime if len(self.kernel) else 0.0
 
 
+def exact_structure(structure: Structure, numerical_rank: int | None = None) -> Exact | None:
+    """None for a model that the method does not cover. A full numerical rank needs no proof."""
+    return (_bound if numerical_rank == len(structure.parameters) else _proof)(structure)
+
+
 @lru_cache(maxsize=32)
-def exact_structure(structure: Structure) -> Exact | None:
-    """None for a model that the method does not cover."""
+def _bound(structure: Structure) -> Exact | None:
     try:
-        return solved(list(experiments_of(structure)), list(map(symbol, structure.parameters)))
+        return attempt(list(experiments_of(structure)), list(map(symbol, structure.parameters)))
     except Uncovered, Singular:
         return None
+
+
+@lru_cache(maxsize=32)
+def _proof(structure: Structure) -> Exact | None:
+    return (bound := _bound(structure)) and with_identities(bound)
 
 
 def written_system(structure: Structure) -> System:
@@ -119,18 +128,18 @@ def experiments_of(structure: Structure) -> Iterator[Dynamics]:
         yield replace(dynamics, faithful=dynamics.faithful and not varies)
 
 
-def solved(experiments: Sequence[Dynamics], parameters: Sequence[Expr]) -> Exact:
-    """A first pass finds the rank. If it used exponentials, a second looks for their identities."""
-    exact = _attempt(experiments, parameters, lanes=1)
+def with_identities(exact: Exact) -> Exact:
+    """If a first attempt used exponentials, a second one in more lanes seeks their identities."""
     field = exact.point.field
-    if not exact.proved and field.functions and field.plain_numbers:
-        with suppress(Uncovered):
-            return _attempt(experiments, parameters, field.functions + _SPARE_LANES)
+    if not field.faithful and field.plain_numbers:
+        with suppress(Uncovered, Singular):
+            lanes = field.functions + _SPARE_LANES
+            return attempt(exact.experiments, list(exact.point.values), lanes)
     return exact
 
 
-def _attempt(
-    experiments: Sequence[Dynamics], parameters: Sequence[Expr], lanes: int, bits: int = _BITS
+def attempt(
+    experiments: Sequence[Dynamics], parameters: Sequence[Expr], lanes: int = 1, bits: int = _BITS
 ) -> Exact:
     point = Point.random(Field(bits, lanes, BUDGET), parameters)
     seen = [each.seen_through(each.outputs, parameters) for each in experiments]
@@ -141,7 +150,7 @@ def _attempt(
     if (needed := degree.bit_length() + _SAFETY_BITS) > bits and found.span.rank < len(parameters):
         if needed > _MOST_BITS:
             raise Uncovered("the model is too large")
-        return _attempt(experiments, parameters, lanes, needed)
+        return attempt(experiments, parameters, lanes, needed)
     proved = found.reached and all(each.faithful for each in seen)
     if not proved and any(each.opening for each in experiments):
         parts = [each.opening or each for each in experiments]

@@ -22,7 +22,7 @@ _ROOTS = 720
 _LARGEST_POWER = 10**6  # in an identity; a larger one is a chance remainder
 # Literals are read as the decimal or the simple fraction from which they differ only by rounding.
 _DIGITS, _DENOMINATOR, _ROUNDING = 12, 10**5, 1e-15
-_CALL = 20  # an array operation's own cost, in multiplications
+_CALL, _INVERSE = 20, 60  # the cost of an array operation itself and of an inverse, in products
 
 
 class Uncovered(Exception):
@@ -152,7 +152,7 @@ class Field:
         return self.draw(self.lanes)
 
     def _power(self, values: Residues, exponent: int) -> Residues:
-        self.spend(self.lanes * self.prime.bit_length())
+        self.spend(self.lanes * (exponent.bit_length() + _INVERSE * (exponent < 0)))
         try:
             return np.array([pow(value, exponent, self.prime) for value in values], dtype=object)
         except ValueError:

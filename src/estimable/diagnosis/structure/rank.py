@@ -59,17 +59,19 @@ class Rank:
 def generic_rank(experiments: Sequence[Dynamics], point: Point) -> Rank:
     field, parameters, size = point.field, point.moving(), len(point.values)
     used = sum(any(name in each.symbols for each in experiments) for name in parameters)
-    seen, orders = Span(size, field.prime), 1
+    seen, orders, unfinished = Span(size, field.prime), 1, list(experiments)
     for dynamics in experiments:
         with suppress(Singular):
             rows = derivatives(dynamics, field, parameters)
             patience = _FIRST_PATIENCE if dynamics.rates else 1
             orders = max(orders, _grow(seen, rows, field, patience, used))
+            if not dynamics.rates:  # a random sample that adds nothing speaks for all others
+                unfinished.remove(dynamics)
         if seen.rank == used:
             return Rank(seen, True, orders)
 
     bound = Span(size, field.prime, seen.basis)
-    for dynamics in experiments:
+    for dynamics in unfinished:
         dynamics = _without_resting_states(dynamics, point)
         while True:
             own, most, needed = _exhausted(dynamics, point, used)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from estimable.diagnosis.structure.exact import Exact, solved
+from estimable.diagnosis.structure.exact import Exact, attempt, with_identities
 from estimable.diagnosis.structure.field import Singular, Uncovered
 from estimable.model.structure import Structure
 from estimable.symbolic.expression import Expr, symbol
@@ -30,7 +30,7 @@ def through_starts(structure: Structure, exact: Exact) -> tuple[list[str], list[
     unknowns = [*exact.point.values, *errors.values()]
     try:
         experiments = [replace(each, starts=freed(dict(each.starts))) for each in exact.experiments]
-        found = solved(experiments, unknowns)
+        found = with_identities(attempt(experiments, unknowns))
     except Uncovered, Singular:
         return [], []
     size, names = len(exact.point.values), [unknown.value[0] for unknown in unknowns]
