@@ -6,14 +6,14 @@ parameter gets another origin, unit and name, time another unit, and the lines a
 
 from dataclasses import dataclass, field
 from itertools import permutations, product
-from math import inf, pi, prod
+from math import inf, pi, prod, sqrt
 
 import numpy as np
 
 import estimable
 
 STEPS = 16
-NAMES = ["y", "z", "x", "w", "e", "f"]  # of a part: two observed, two hidden, two noises
+NAMES = ["y", "z", "x", "w", "u", "e", "f"]  # of a part: two observed, three hidden, two noises
 PARTS = []
 
 
@@ -200,6 +200,40 @@ def moving_average(u):
     b, s = u(0.1, 0.8) * np.sign(u(-1, 1)), u(0.5, 2)
     equations = "{y}[t] = {s} * ({e}[t] + {b} * {e}[t-1])"
     return Part(equations, {"b": b, "s": positive(s)}, [{"b": 1 / b, "s": s * abs(b)}])
+
+
+@part
+def second_order_moving_average(u):
+    roots, s = (u(0.4, 0.85), u(-0.7, -0.1) if u(0, 1) < 0.5 else u(0.1, 0.3)), u(0.5, 2)
+    truth, *twins = (
+        {"a": -a - b, "b": a * b, "s": s * sqrt(abs(prod(roots) / (a * b)))}
+        for a, b in product(*((root, 1 / root) for root in roots))
+    )
+    equations = "{y}[t] = {s} * ({e}[t] + {a} * {e}[t-1] + {b} * {e}[t-2])"
+    return Part(equations, truth | {"s": positive(s)}, twins)
+
+
+@part
+def two_side_pools(u):
+    truth = {"a": u(0.2, 0.9), "b": u(0.2, 0.9), "k": u(0.7, 1.5), "m": u(0.1, 0.4)}
+    return Part(
+        "d({x})/dt = ({k} * {w} + {m} * {u} - ({a} + {b} + 0.1) * {x}) * {rate};"
+        "d({w})/dt = ({a} * {x} - {k} * {w}) * {rate}; d({u})/dt = ({b} * {x} - {m} * {u}) * {rate};"
+        "{y}[t] ~ LogNormal(log({x}[t]), 0.01)",
+        {name: positive(value) for name, value in truth.items()},
+        [{"a": truth["b"], "b": truth["a"], "k": truth["m"], "m": truth["k"]}],
+        initial={"x": "10", "w": "0", "u": "0"},
+    )
+
+
+@part
+def mixture(u):
+    share, a, b = u(0.2, 0.8), u(1, 3), u(6, 12)
+    return Part(
+        "{x}[t] ~ Bernoulli({p}); {y}[t] ~ Poisson({a} + {d} * {x}[t])",
+        {"p": (share, 0, 1), "a": positive(a), "d": b - a},
+        [{"p": 1 - share, "a": b, "d": a - b}],
+    )
 
 
 @part

@@ -28,6 +28,21 @@ def sources(structure: Structure, roots: Iterable[Expr], given: Collection[str] 
     return found
 
 
+def acting(structure: Structure) -> Flags:
+    """Whether each parameter acts on each observed variable: (observed, parameters)."""
+    reaching = [sources(structure, [symbol(name, 0)]) for name in structure.observed]
+    return np.array([[name in each for name in structure.parameters] for each in reaching], bool)
+
+
+def related(structure: Structure) -> Flags:
+    """Whether a chain of shared observed variables links two parameters. If not, neither can make
+    up for the other."""
+    links = (acts := acting(structure)).T @ acts | np.eye(acts.shape[1], dtype=bool)
+    while ((wider := links @ links) != links).any():
+        links = wider
+    return links
+
+
 def in_calm_path(structure: Structure) -> Flags:
     """The parameters that still matter when every disturbance is zero."""
     noises = [*drawn_noise(structure), *structure.initial_noise]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from estimable.arrays import Flags
-from estimable.diagnosis.dependence import in_calm_path, sources
+from estimable.diagnosis.dependence import acting, in_calm_path
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.evidence import Evidence
 from estimable.diagnosis.fit_setup import FitSetup
@@ -18,7 +18,6 @@ from estimable.estimation.maxima import find_maxima
 from estimable.likelihood.method import Likelihood
 from estimable.numerics.square_roots import triangular
 from estimable.results import outcomes
-from estimable.symbolic.expression import symbol
 
 TRIALS = (6, 48)  # data sets: a few, and more if one of those has no maximum
 MOST_WORK = 3e6  # operations for one step of a fit, beyond which trial fits take minutes
@@ -65,8 +64,7 @@ def _involved(scenario: Scenario, divergence: Divergence) -> tuple[Flags, bool]:
         [bool((d := draws[y]) and d.distribution.discrete) for y in structure.observed]
     )
     shaped = np.array([draws[y] is not None for y in structure.observed]) & ~counted
-    reaching = [sources(structure, [symbol(y, 0)]) for y in structure.observed]
-    acts = np.array([[name in each for name in structure.parameters] for each in reaching], bool)
+    acts = acting(structure)
     spreads = ~in_calm_path(structure) | acts[shaped].any(axis=0)
     share = (divergence.slopes != 0).mean(axis=0)
     values = share * scenario.steps * structure.series * acts[~counted].sum(axis=0)

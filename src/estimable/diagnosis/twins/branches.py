@@ -3,19 +3,21 @@
 Each goal here moves such an operation's argument to its other branch, or exchanges two like ones.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations, dropwhile, product
 
 import numpy as np
 
 from estimable.arrays import Floats
 from estimable.diagnosis.twins.one_step import Goal, OneStep, step_length
+from estimable.model.system import symbols_of
 from estimable.symbolic.derivative import jacobian
 from estimable.symbolic.expression import ZERO, Expr, log, sqrt, symbol, walk
 
 ANGLES = ("sin", "cos", "tan")
 SWITCHES = ("min", "max", "less", "less_equal")
+MOST_ROOTS = 4  # sizes of roots, of which every choice is tried
 FINEST_LATTICE = 12  # times are multiples of at least this fraction of the least gap between them
 
 
@@ -61,6 +63,51 @@ def exchanges(model: OneStep) -> list[Goal]:
     nodes = list(dict.fromkeys(node for pair in pairs for node in pair))
     values = dict(zip(nodes, model.at_truth(nodes)[0], strict=True))
     return [Goal({a: values[b], b: values[a]}) for a, b in dict.fromkeys(pairs)]
+
+
+def flipped_roots(model: OneStep) -> list[Goal]:
+    """A moving average keeps its autocovariances when roots of its polynomial are inverted.
+
+    Where its scale is set elsewhere, only the ratios of the coefficients can be asked for.
+    """
+    goals = []
+    for weights in _moving_averages(model):
+        true = model.at_truth(weights)[0][:, 0]
+        if not true[0] or not np.isfinite(true).all():
+            continue
+        roots = np.roots(true)
+        # Those of equal size go together: a complex pair, or all of a seasonal factor.
+        sizes, groups = np.unique(np.abs(roots).round(6), return_inverse=True)
+        choices = product((False, True), repeat=len(sizes))
+        for chosen in (
+            [*choices][1:] if len(sizes) <= MOST_ROOTS else np.eye(len(sizes), dtype=bool)
+        ):
+            flips = np.array(chosen)[groups] & (roots != 0)
+            ratios = np.poly(np.where(flips, 1 / roots, roots)).real
+            scaled = ratios * true[0] * np.abs(roots[flips]).prod()
+            for nodes, values in ((weights, scaled), ([w / weights[0] for w in weights], ratios)):
+                pairs = zip(nodes, np.outer(values, np.ones(model.rows)), strict=True)
+                goals.append(Goal({node: value for node, value in pairs if model.moves(node)}))
+    return goals
+
+
+def _moving_averages(model: OneStep) -> Iterator[list[Expr]]:
+    """The constant weights with which an equation sums the lags of a noise or of another state."""
+    structure, wholes = model.structure, defaultdict[str, Expr](lambda: ZERO)
+    for (name, role), side in model.sides.items():
+        wholes[name] += side if role in ("value", "noise", 0) else ZERO
+    carried = {
+        e.name: e.value for e in structure.equations if e.internal and e.value.op == "symbol"
+    }
+    depths = Counter(lag.value[0] for lag in structure.initial)
+    for (name, whole), (other, depth) in product(wholes.items(), depths.items()):
+        now = carried.get(other, symbol(other, 0))
+        lags = [now, *(symbol(other, k) for k in range(1, depth + 1))]
+        is_hidden = other not in (name, *structure.observed) and now not in model.shared
+        if is_hidden and len(whole.symbols.intersection(lags)) > 1:
+            weights = list(dropwhile(lambda weight: weight is ZERO, jacobian([whole], lags)[0]))
+            if symbols_of(weights).isdisjoint(model.paths) and any(map(model.moves, weights)):
+                yield weights
 
 
 def _is_even(node: Expr) -> bool:

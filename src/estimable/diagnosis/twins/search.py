@@ -7,10 +7,10 @@ those that only the dynamics make. No step knows an origin, a unit, or the time 
 import numpy as np
 
 from estimable.arrays import Floats
-from estimable.diagnosis.dependence import in_calm_path
+from estimable.diagnosis.dependence import in_calm_path, related
 from estimable.diagnosis.divergence import Divergence
 from estimable.diagnosis.least_squares import match
-from estimable.diagnosis.twins.branches import exchanges, other_branches
+from estimable.diagnosis.twins.branches import exchanges, flipped_roots, other_branches
 from estimable.diagnosis.twins.labels import relabellings
 from estimable.diagnosis.twins.one_step import OneStep
 from estimable.diagnosis.twins.orbit import MOST_TWINS, RETURNED, Orbit
@@ -25,19 +25,20 @@ ITERATIONS = 20
 COSTLY = 10_000  # operations in one pass over time, above which there are half as many iterations
 ROUNDS = 3  # of composing twins; each can double the number of swaps in a row
 STIFF = 3.0  # in a log: an ODE with a rate further from the truth is slow to solve
+ASTRAY = 30.0  # lengths
 MOST_RIVALS = 16
 
 
 def search(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Floats, Floats, int]:
     """The points that match the truth as closely as this divergence can tell, its other minima,
     and the number of starts."""
-    proposed, tried = _from_equations(model, orbit)
+    proposed, tried = _from_equations(rough, model, orbit)
     proposed = proposed[rough.allows(proposed)]
     proposed = proposed[orbit.distinct(proposed, proposed[:0])]
     starts, lanes = proposed[:0], _lanes(rough)
     if not _equations_decide(model):
         farthest = STIFF if model.structure.continuous else FARTHEST
-        starts = spread(rough.chart, orbit, lanes, farthest)
+        starts = spread(rough, orbit, lanes, farthest)
     twins, rivals = _descend(rough, model, orbit, proposed, starts, proposed[:0])
     fresh = generators = orbit.nearest(twins)[: MOST_TWINS // 3]
     for _ in range(ROUNDS):
@@ -53,25 +54,29 @@ def search(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Floats, Flo
     return twins, rivals, tried + len(starts)
 
 
-def _from_equations(model: OneStep, orbit: Orbit) -> tuple[Floats, int]:
+def _from_equations(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Floats, int]:
     """Candidates, and how many starts it took to find them."""
     lanes = int(np.clip(EQUATION_BUDGET / model.cost, 4, 4 * MOST_LANES))
     branched = model.solve(other_branches(model)[:lanes])
     exchanged = model.solve(exchanges(model)[:lanes])
     relabelled = model.solve(relabellings(model)[:lanes])
+    flipped = model.solve(flipped_roots(model)[:lanes])
     moved = np.vstack([branched.points[branched.converged], exchanged.points])
     moved = moved[orbit.distinct(moved, moved[:0])]
-    candidates = [relabelled.points[relabelled.converged]]
-    tried = len(moved) + len(relabelled.points)
+    candidates = [each.points[each.converged] for each in (relabelled, flipped)]
+    tried = len(moved) + len(relabelled.points) + len(flipped.points)
     if not is_affine(model.outputs, model.parameters):
         count = min(lanes, 16 + 8 * len(model.parameters))
-        starts = np.vstack([moved, spread(model.chart, orbit, count)])
+        starts = np.vstack([moved, spread(rough, orbit, count)])
         found = model.solve([model.unchanged], starts, orbit.returning(starts, starts[:0]))
         candidates.append(found.points[found.converged])
         tried += len(starts) - len(moved)
     candidates.append(branched.points[branched.converged])
     if not _equations_decide(model):
-        candidates += [moved, relabelled.points[~relabelled.converged]]
+        # One that could not meet its goal is still a hint, unless it ran off.
+        hints = np.vstack([each.points[~each.converged] for each in (exchanged, relabelled)])
+        near = (np.abs(hints - orbit.origin) < ASTRAY * model.lengths).all(axis=1)
+        candidates += [exchanged.points[exchanged.converged], hints[near]]
     return np.vstack(candidates), tried
 
 
@@ -118,6 +123,7 @@ def _descend(
     follow = np.abs(starts - rough.origin) < 1e-6 * model.lengths
     calm = in_calm_path(model.structure)
     stages = np.array([follow & calm, ~follow | calm, follow | True])
+    stages &= ~follow @ related(model.structure)
     iterations = ITERATIONS // (
         2 if rough.likelihood.method.cost * rough.data.steps > COSTLY else 1
     )
