@@ -218,7 +218,8 @@ def two_side_pools(u):
     truth = {"a": u(0.2, 0.9), "b": u(0.2, 0.9), "k": u(0.7, 1.5), "m": u(0.1, 0.4)}
     return Part(
         "d({x})/dt = ({k} * {w} + {m} * {u} - ({a} + {b} + 0.1) * {x}) * {rate};"
-        "d({w})/dt = ({a} * {x} - {k} * {w}) * {rate}; d({u})/dt = ({b} * {x} - {m} * {u}) * {rate};"
+        "d({w})/dt = ({a} * {x} - {k} * {w}) * {rate};"
+        "d({u})/dt = ({b} * {x} - {m} * {u}) * {rate};"
         "{y}[t] ~ LogNormal(log({x}[t]), 0.01)",
         {name: positive(value) for name, value in truth.items()},
         [{"a": truth["b"], "b": truth["a"], "k": truth["m"], "m": truth["k"]}],

@@ -30,12 +30,12 @@ def existence(scenario: Scenario, evidence: Evidence, setup: FitSetup) -> tuple[
     structure, methods = scenario.structure, scenario.methods
     involved, with_counts = _involved(scenario, evidence.divergence)
     names, method = np.array(list(structure.parameters)), methods.by_name()[setup.method]
-    involved &= ~np.isin(names, setup.fixed)
+    involved &= ~evidence.walks.held
     none = np.zeros(scenario.size, bool)
     work = method.cost * scenario.steps * involved.sum() ** 2
     if evidence.walks.pivots or methods.edges or not 0 < work < MOST_WORK:
         return none, []
-    root = triangular(setup.held_root(structure)[involved].T).T
+    root = triangular(setup.root[involved[~evidence.walks.held]].T).T
     setup = replace(setup, root=root, fixed=tuple(names[~involved].tolist()))
     for count in TRIALS:
         data = scenario.data(count)

@@ -14,7 +14,7 @@ from estimable.arrays import Flags, Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.spectrum import Spectrum
-from estimable.diagnosis.switches import on_steps, thresholds
+from estimable.diagnosis.switches import on_steps, switches, thresholds
 from estimable.numerics.levenberg import Descent
 
 STOPS = np.array([1.0, -1.0, 0.45, -0.55])
@@ -60,6 +60,11 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
         if len(points):
             flat.append(pivot)
             reached.append(points)
+        elif any(
+            each.jumps and each.moved_by[pivot] for each in switches(divergence.data.structure)
+        ):
+            name = list(divergence.data.structure.parameters)[pivot]
+            raise Unsure(f"the likelihood jumps as {name} moves, and is flat over no range of it")
         else:
             singular.append(tangent)
     points = np.vstack(reached)
@@ -122,7 +127,7 @@ def _follow(divergence: Divergence, tangent: Floats, pivot: int, held: list[int]
             return found.points[same]
         before = found.gaps
         # The corrector removed nearly all of the change, so it was in the right valley.
-        if np.all(inside & found.converged & (found.gaps < 1e-4 * effect)):
+        if not is_stepped and np.all(inside & found.converged & (found.gaps < 1e-4 * effect)):
             break
     if not np.any(found.converged & inside):
         raise Unsure("the walk along a direction without slope did not converge")
