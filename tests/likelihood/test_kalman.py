@@ -116,6 +116,23 @@ def test_both_filters_give_the_same_terms_scores_and_states(name):
     np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("line", "keys"),
+    [("n[t] ~ Poisson(m)", {}), ("n[t] ~ Normal(m, 1)", {"censoring": {"n": {"lower": 3}}})],
+)
+def test_an_unrelated_observation_only_adds_its_own_density(line, keys):
+    moving = "y[t] = eps[t] + a * eps[t-1]"
+    both = build(f"{moving}; {line}", observed="y n", parameters={"a": 2.5, "m": 3.0}, **keys)
+    data = random_data(both, STEPS, count=1)
+    y, n = data.table(["y", "n"])[0, 0].T
+    own = np.where(n > 3, stats.norm.logpdf(n - 3), np.log(0.5))
+    own = own if keys else stats.poisson(3).logpmf(n)
+    exact = stats.multivariate_normal(*dense.moments(build(moving, parameters={"a": 2.5}), STEPS))
+    for kind in (Dense, Scalar):
+        terms = kind(form_of(data)).terms(lanes_of(data, true_values(both.structure)[None]))
+        assert terms.sum() == pytest.approx(exact.logpdf(y) + own.sum())
+
+
 def test_a_lane_without_a_density_spoils_no_other():
     data = random_data(MODELS["stationary ARMA"], STEPS, count=1)
     theta = np.tile(true_values(data.structure), (4, 1))

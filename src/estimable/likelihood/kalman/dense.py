@@ -28,9 +28,11 @@ class Dense:
     def __init__(self, form: Linear) -> None:
         self.form, self.system = form, System(form)
         scale = total(where(reading.mask, reading.log_slope, 0) for reading in form.readings)
-        self._scales = {False: Table([[scale]], form.known)}
+        self._scales = {False: Table([[form.apart + scale]], form.known)}
         if form.joint:
-            self._scales[True] = Table([[form.joint[0] + (STEP < 2) * form.joint[1]]], form.known)
+            self._scales[True] = Table(
+                [[form.apart + form.joint[0] + (STEP < 2) * form.joint[1]]], form.known
+            )
 
     def terms(self, lanes: Lanes) -> Array:
         run = partial(self._terms, joint=lanes.joint)

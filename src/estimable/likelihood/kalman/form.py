@@ -9,12 +9,14 @@ from estimable.likelihood.step import (
     Carry,
     Hidden,
     Step,
+    Term,
     linked,
     reached,
     split_carries,
     unknown,
     unlinked,
 )
+from estimable.model.system import symbols_of
 from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.expression import ONE, ZERO, Expr, apply, log, substitute, symbol
 from estimable.symbolic.invert import expand_logs, log_abs, peel, split_exp
@@ -41,6 +43,7 @@ class Linear:
     start_noises: tuple[Expr, ...]
     diffuse: tuple[Expr, ...]  # those of the start's unknowns that have no distribution
     readings: tuple[Reading, ...]
+    apart: Expr  # the log density of the other observations, which say nothing of the states
     states: tuple[Hidden, ...]
     # What the joint density adds to the quadratic form, at each step and at the start.
     # None where that depends on the states, so that the filter cannot find their mode.
@@ -52,23 +55,29 @@ class Linear:
 
 def linear_form(step: Step, density: Density | None) -> Linear | None:
     """The step as a linear-Gaussian system, if it is one."""
-    drawn = any(term.equation.draw for term in step.observations + step.draws)
-    if drawn or step.weights or step.data.censored:
+    if step.draws or step.weights:
         return None
     known, latent = split_carries(step.carries, step.noises + step.start_noises)
     unknowns = [*(carry.symbol for carry in latent), *step.noises, *step.start_noises]
     if not is_affine([e for carry in latent for e in (carry.start, carry.next)], unknowns):
         return None
-    readings = []
-    for term in step.observations:
+    readings, apart = [], ZERO
+    for i, term in enumerate(step.observations):
         name = term.equation.name
+        if term.equation.draw or name in step.data.censored:
+            if not (density and _stands_apart(step, term, density.terms[i], unknowns)):
+                return None
+            apart += density.terms[i]
+            continue
         if not (peeled := _peeled(term.value, symbol(name, 0), unknowns)):
             return None
         line, level = peeled
         mask = measured(name) if name in step.data.gaps else ONE
         readings.append(Reading(level, line, log_abs(derivative(level, symbol(name, 0))), mask))
+    if not readings:
+        return None
     joint = (density.scale - density.volume, -density.start_volume) if density else None
-    if joint and not (joint[0].symbols | joint[1].symbols).isdisjoint(unknowns):
+    if joint and (step.data.censored or not symbols_of(joint).isdisjoint(unknowns)):
         joint = None
     internal = {eq.name for eq in step.data.structure.equations if eq.internal}
     states = tuple(state for state in step.hidden if state.name not in internal)
@@ -78,7 +87,17 @@ def linear_form(step: Step, density: Density | None) -> Linear | None:
     slopes = jacobian(rows, [carry.symbol for carry in split_carries(latent, diffuse)[1]])
     moving = reached([slope for row in slopes for slope in row], known)
     fixed = moving.isdisjoint(map(symbol, step.data.structure.parameters))
-    return Linear(tuple(known), tuple(latent), *noises, tuple(readings), states, joint, fixed)
+    return Linear(
+        tuple(known), tuple(latent), *noises, tuple(readings), apart, states, joint, fixed
+    )
+
+
+def _stands_apart(step: Step, term: Term, log_density: Expr, unknowns: list[Expr]) -> bool:
+    """Whether no hidden value reaches this observation, and its own noise reaches nothing else."""
+    others = [other.value for other in step.observations if other is not term]
+    others += [*(carry.next for carry in step.carries), *(state.working for state in step.hidden)]
+    shared = symbols_of([term.value, *term.arguments]) & symbols_of(others)
+    return (log_density.symbols | shared).isdisjoint(unknowns)
 
 
 def with_diffuse_starts(step: Step) -> Step:

@@ -67,7 +67,7 @@ class Scalar:
             self._carries.append(start)
         squares = [v * v * p for v, p in zip(self._innovations, self._precisions, strict=True)]
         fused = work(carry.next for carry in self._carries) < MOST_FUSED
-        self._terms = Terms(self._carries, scale - 0.5 * total(squares), fused)
+        self._terms = Terms(self._carries, form.apart + scale - 0.5 * total(squares), fused)
         self.width = 2048 if self.cost < 60 else 1024  # a small filter's calls are mostly overhead
 
     @property
