@@ -12,6 +12,7 @@ from estimable.errors import SettingsError
 from estimable.report import figures
 from estimable.report.figures.gallery import gallery
 from estimable.report.figures.shape import singular_values_size
+from estimable.report.reading import Checked
 from estimable.results.check import Quantity
 
 
@@ -20,12 +21,16 @@ def ax():
     return FigureCanvasAgg(Figure(layout="constrained")).figure.add_subplot()
 
 
+def is_of_a_check(draw):
+    return draw.__annotations__["report"] is Checked
+
+
 def artists(ax):
     return {artist.get_label(): artist for artist in (*ax.lines, *ax.collections)}
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in figures.__all__ if not name.startswith(("plan", "sweep"))]
+    "name", [name for name in figures.__all__ if is_of_a_check(getattr(figures, name))]
 )
 def test_each_figure_draws_on_the_axes_given_and_labels_them(name, ax):
     settings, windows = matplotlib.rcParams.copy(), pyplot.get_fignums()

@@ -290,7 +290,7 @@ def test_a_saved_fit_loads_whole(nile, tmp_path):
     assert estimable.FitReport.load(tmp_path).result == nile.result
     assert xarray.load_dataset(tmp_path / "report.nc").equals(nile.to_xarray())
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert page.count("<figure") == len(list(tmp_path.glob("*.png"))) == 2
+    assert page.count("<figure") == len(list(tmp_path.glob("*.png"))) == 3
     assert nile.summary().loc["level0", "sd"] == nile.parameters["level0"].sd
 
 

@@ -24,5 +24,6 @@ def summary(result: Check) -> pandas.DataFrame:
     ]
     types = dict.fromkeys([*Quantity.model_fields, *Statistics.model_fields], "float64")
     types |= {"observable": "boolean", "unique": "bool", "weak": "bool", "on_bound": "Int64"}
+    types |= dict.fromkeys(["range", "compared_with"], "object")
     frame = pandas.DataFrame(rows).astype(types)
     return frame.set_index(["T", "name", "estimator"]).sort_index()

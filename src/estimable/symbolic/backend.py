@@ -17,7 +17,6 @@ class Backend:
     xp: Any  # numpy or jax.numpy
     special: Any  # scipy.special or jax.scipy.special
     while_loop: Callable[[Callable[[Any], Any], Callable[[Any], Any], Any], Any]
-    log: Callable[[Any], Any]
     tolerance: Any = 1e-10  # relative error asked of iterative blocks, such as ODE solves
 
 
@@ -27,7 +26,7 @@ def _python_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], s
     return state
 
 
-NUMPY = Backend(np, scipy.special, _python_while, np.log)
+NUMPY = Backend(np, scipy.special, _python_while)
 
 
 @cache
@@ -36,4 +35,4 @@ def jax_backend() -> Backend:
     import jax
     import jax.scipy.special
 
-    return Backend(jax.numpy, jax.scipy.special, jax.lax.while_loop, jax.numpy.log)
+    return Backend(jax.numpy, jax.scipy.special, jax.lax.while_loop)

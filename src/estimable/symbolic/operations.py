@@ -105,7 +105,7 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "negative": _unary(lambda _, x: -x, lambda f, y, x: -1, "negative"),
     "exp": _unary(_elementary("exp"), lambda f, y, x: y, "log"),
-    "log": _unary(lambda backend, x: backend.log(x), lambda f, y, x: 1 / x, "exp"),
+    "log": _unary(_elementary("log"), lambda f, y, x: 1 / x, "exp"),
     "expm1": _unary(_elementary("expm1"), lambda f, y, x: f("exp", x), "log1p"),
     "log1p": _unary(_elementary("log1p"), lambda f, y, x: 1 / (1 + x), "expm1"),
     "sqrt": Operation(_elementary("sqrt"), lambda f, y, x: [0.5 / y], [lambda f, y, x: y * y]),

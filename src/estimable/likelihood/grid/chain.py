@@ -122,7 +122,7 @@ class ChainGrid(Grid):
         if self.chain.reach is DRAW:
             return -COPULA_REACH, COPULA_REACH
         # Half again as deep, since the observation may pull the state into its tail.
-        room = 1.5 * self._depth + context.backend.log(belief.mass / belief.mass.max(axis=0))
+        room = 1.5 * self._depth + context.backend.xp.log(belief.mass / belief.mass.max(axis=0))
         draws = xp.sqrt(2 * xp.maximum(room, 0)) * np.array([-1.0, 1.0])[:, None, None]
         ends = context.evaluate([self.chain.reach], {BEFORE: belief.nodes[0], DRAW: draws})[0]
         usable = (room > 0) & xp.isfinite(ends)
@@ -155,7 +155,7 @@ class ChainGrid(Grid):
         backend = context.backend
         log_density = context.evaluate([self.chain.resting], {NODE: nodes})[0] + 0 * nodes
         if self._markov:
-            log_density += backend.log(self._flows(context, belief, nodes).sum(axis=0))
+            log_density += backend.xp.log(self._flows(context, belief, nodes).sum(axis=0))
         return possible(backend, log_density) + backend.xp.zeros(context.width)
 
     def _flows(self, context: Context, belief: Belief, nodes: Array) -> Array:

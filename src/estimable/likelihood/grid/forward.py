@@ -64,7 +64,8 @@ def normalised(backend: Backend, belief: Belief, axes: int) -> tuple[Belief, Arr
     weights, top = flattened(backend, belief, axes)
     total = weights.sum(axis=tuple(range(axes)))
     scale = 1 / backend.xp.where(total > 0, total, 1.0)
-    return Belief(belief.mass * scale, belief.level - top, belief.nodes), backend.log(total) + top
+    scaled = Belief(belief.mass * scale, belief.level - top, belief.nodes)
+    return scaled, backend.xp.log(total) + top
 
 
 def flattened(backend: Backend, belief: Belief, axes: int) -> tuple[Array, Array]:
