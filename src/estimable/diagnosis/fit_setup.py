@@ -52,7 +52,9 @@ class FitSetup:
         lift, rest = np.eye(len(climbing))[:, climbing], np.diag(~climbing)
         origin = Stretched(space).origin
         twins = tuple(
-            Twin(lift @ twin.point + rest @ origin, lift @ twin.fold @ lift.T + rest)
+            replace(
+                twin, point=lift @ twin.point + rest @ origin, fold=lift @ twin.fold @ lift.T + rest
+            )
             for twin in self.twins
         )
         return replace(self, fixed=fixed, root=lift @ self.root, twins=twins)
@@ -73,7 +75,9 @@ class FitSetup:
         free = Space(space.structure, self.fixed).free
         root = np.zeros((len(free), len(free)))
         root[np.ix_(free, free)] = self.root
-        if self.fixed:
+        if self.fixed and not len(ridge):  # a threshold, which has no ridge
+            root[~free, ~free] = 0.1 * np.maximum(np.abs(space.truth[~free]), 1)
+        elif self.fixed:
             moves = ridge - space.truth
             tangents = np.linalg.lstsq(moves[:, ~free], moves)[0]
             root[:, ~free] = tangents.T * 0.5 * np.abs(moves[:, ~free]).max(axis=0)

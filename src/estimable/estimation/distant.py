@@ -26,20 +26,36 @@ PLAUSIBLE = 12.0  # a pilot's peak so far below its best would win in one data s
 FLATTEST = 1e-3  # the least curvature taken at a point, as a share of that at the truth
 # Of each data set's peaks so many are measured, and then climbed, if within so much of its best.
 MEASURED, CLIMBED = (8, 7.0), (3, 3.0)
+FEW_STOPS = 40  # a survey needs more along a parameter only if it has many peaks
+FADED = 2.5  # the growth of a parameter's sd, from which it counts as gone with the signal
+APART = 2.1  # how far its copies lie apart: for a phase, in radians, so three fill the circle
+MANY_SETS = 100  # so many share a point well enough that a call for each point pays
 DISTANT = 2.0  # standard deviations from the truth, beyond which another maximum is called distant
 
 
 @dataclass(frozen=True)
 class Region:
-    """Points of a survey, each with the root of the covariance of the other parameters there."""
+    """Points of a survey, in lines along one parameter each."""
 
-    axes: Indices  # a rival minimum has a negative number of its own
+    lines: Indices
+    axes: Indices  # -1 for a rival minimum, which is a line of its own
     values: Floats
-    roots: Floats
-    unresolved: Flags
+    roots: Floats  # of the covariance of the other parameters at each point
+    trust: Floats  # the share of a step of scoring that each parameter takes
+    unresolved: Flags  # for each parameter
 
-    def take(self, chosen: Flags) -> Region:
-        return Region(self.axes[chosen], self.values[chosen], self.roots[chosen], self.unresolved)
+    def take(self, chosen: Flags | Indices) -> Region:
+        fields = {name: array[chosen] for name, array in vars(self).items() if name != "unresolved"}
+        return replace(self, **fields)
+
+    @property
+    def crowded(self) -> Region:
+        """The longest line, if it has many peaks; else no point."""
+        lines, counts = np.unique(self.lines, return_counts=True)
+        return self.take(
+            np.isin(self.lines, lines[np.argsort(-counts, kind="stable")[:1]])
+            & (counts.max(initial=0) > FEW_STOPS)
+        )
 
 
 class Highest(NamedTuple):
@@ -50,24 +66,56 @@ class Highest(NamedTuple):
 
 def map_region(pilots: Posterior, budget: float, twins: Sequence[Twin], rivals: Floats) -> Region:
     """The first POOLED of the pilots' data sets should be pairs of mirror images."""
-    pilots = pilots.for_few_calls()
-    divergence = replace(pilots, pooled=POOLED)
+    pilots = pilots.rough
+    divergence, size = replace(pilots, pooled=POOLED), len(pilots.root)
+    rivals = rivals[(folded(pilots, rivals, twins) == rivals).all(axis=1)]
     seen, zeros = survey(divergence, budget, twins), np.zeros(len(rivals) + 1, dtype=int)
     top, *others = divergence(np.vstack([pilots.space.truth, rivals]), zeros)
-    axes = np.append(seen.axes, -1 - np.arange(len(rivals)))
-    values = np.vstack([seen.values, rivals])
-    kept = np.append(seen.heights, others) > top - DEEP
-    lines, counts = np.unique(axes[kept], return_counts=True)
-    ours = (folded(pilots, values, twins) == values).all(axis=1)
-    kept &= np.where(axes < 0, ours, np.isin(axes, lines[counts > 1]))
-    axes, values = axes[kept], values[kept]
-    region = Region(axes, values, _roots(pilots, axes, values), seen.unresolved)
+    lines = np.append(seen.axes, size + np.arange(len(rivals)))
+    depths = top - np.append(seen.heights, others)
+    kept = depths < DEEP
+    kept &= (lines >= size) | (
+        np.bincount(lines[kept], minlength=lines.max(initial=0) + 1)[lines] > 1
+    )
+    lines, values = lines[kept], np.vstack([seen.values, rivals])[kept]
+    axes = np.where(lines < size, lines, -1)
+    roots = _roots(pilots, axes, values)
+    region = Region(lines, axes, values, roots, np.ones(values.shape), seen.unresolved)
     heights = scan(pilots, region, np.arange(PILOTS))[0]
-    lesser = peaks(axes, heights, DISTINCT)
+    lesser = peaks(lines, heights, DISTINCT)
     lesser &= heights > heights.max(axis=1, initial=-np.inf, keepdims=True) - PLAUSIBLE
+    bumpy = [k for k in set(lines) if lesser[:, lines == k].sum(axis=1).max() > (k < size)]
     held = np.flatnonzero(~pilots.root.any(axis=1))
-    bumpy = [j for j in set(axes) if lesser[:, axes == j].sum(axis=1).max() > (j >= 0)]
-    return region.take(np.isin(axes, [*bumpy, *held]))
+    region = region.take(np.isin(lines, [*bumpy, *held]))
+    if not len((line := region.crowded).lines):
+        return region
+    return _widened(pilots, region, line, float(np.median(depths[kept][lines == line.lines[0]])))
+
+
+def _widened(pilots: Posterior, region: Region, line: Region, depth: float) -> Region:
+    """With copies of a line along which the signal is gone, at other values of a parameter that
+    goes with it, such as a phase or a width. No slope leads to those where the amplitude is 0."""
+    space, sd = pilots.space, np.linalg.norm(line.roots, axis=2)
+    usual = sd[np.abs(line.values - space.truth)[:, line.axes[0]].argmin()]
+    with np.errstate(all="ignore"):
+        fading = np.nan_to_num(np.median(sd, axis=0) / usual, posinf=0)
+    fading[line.axes[0]] = 0
+    if fading[j := fading.argmax()] < FADED:
+        return region
+    region.trust[region.lines == line.lines[0], j] = np.minimum(usual[j] / sd[:, j], 1)
+    places = space.truth[j] + APART * usual[j] * np.sqrt(2 * max(depth, 2)) * np.array(
+        [1, -1, 2, -2]
+    )
+    places = places[(places > space.lower[j]) & (places < space.upper[j])][:2]
+    own = np.flatnonzero(region.lines == line.lines[0])
+    copies = np.append(
+        np.zeros(len(region.lines), int), np.arange(1, len(places) + 1).repeat(len(own))
+    )
+    wide = region.take(np.append(np.arange(len(region.lines)), np.tile(own, len(places))))
+    new = copies > 0
+    wide.lines[new], wide.values[new, j] = region.lines.max() + copies[new], places[copies[new] - 1]
+    wide.roots[new] = _roots(pilots, wide.axes[new], wide.values[new])
+    return wide.take(space.allows(wide.values))
 
 
 def _roots(pilots: Posterior, axes: Indices, values: Floats) -> Floats:
@@ -93,7 +141,7 @@ def scan(posterior: Posterior, region: Region, which: Indices) -> tuple[Floats, 
     posterior = posterior.for_few_calls()
     heights = np.empty((len(region.axes), count))
     ends = np.empty((*heights.shape, len(space.truth)))
-    batch = max(1, 128 // count)
+    batch = 1 if count >= MANY_SETS else 2048 // count
     with np.errstate(all="ignore"):
         for start in range(0, len(heights), batch):
             values, roots = (
@@ -108,7 +156,7 @@ def scan(posterior: Posterior, region: Region, which: Indices) -> tuple[Floats, 
             result = as_dual(posterior(points, np.tile(which, len(values))), moving.sum())
             slopes = np.nan_to_num(result.tangent.T).reshape(len(values), count, -1)
             pulls = slopes @ roots[:, moving]
-            wanted = values[:, None] + pulls @ roots.mT
+            wanted = values[:, None] + pulls @ roots.mT * region.trust[start : start + batch, None]
             # A step stops short of the bounds, and gains what is left of its parabola.
             low, high = (values + 0.95 * (bound - values) for bound in (space.lower, space.upper))
             end = np.clip(wanted, low[:, None], high[:, None])
@@ -155,11 +203,13 @@ def _promising(
     axes, level = region.axes, np.where(maxima.found, maxima.log_density, -np.inf)[:, None]
     # The peak whose neighbours enclose a maximum is that maximum.
     stops, own = region.values[np.arange(len(axes)), axes.clip(0)], maxima.values[:, axes.clip(0)]
-    joined = axes[1:] == axes[:-1]
+    joined = region.lines[1:] == region.lines[:-1]
     before = np.append(stops[0], np.where(joined, stops[:-1], stops[1:]))
     after = np.append(np.where(joined, stops[1:], stops[:-1]), stops[-1])
     known = ((own - before) * (own - after) < 0) & posterior.root.any(axis=1)[axes.clip(0)]
-    heights = np.where(peaks(axes, heights) & ~(known & maxima.found[:, None]), heights, -np.inf)
+    heights = np.where(
+        peaks(region.lines, heights) & ~(known & maxima.found[:, None]), heights, -np.inf
+    )
     rows, columns = _best(heights, level, *MEASURED)
     heights[:] = -np.inf
     heights[rows, columns] = np.fmax(posterior(ends[rows, columns], which[rows]), -np.inf)

@@ -1,7 +1,7 @@
 """The local maximum of each data set's posterior, and what to call it if there is none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from estimable.results import outcomes
 Z_95 = 1.959964  # standard deviations to either side of an estimate, for a 95% interval
 SAME_HEIGHT = 1e-3  # maxima this close in log density are equally good
 ASTRAY = 100  # standard deviations; a climb that ends further away, on no peak, is running off
+MOST_FOLDS = 20  # a phase may be many turns away
 TOUCHING = 0.02  # standard deviations from a constraint, within which a barrier holds a maximum
 
 
@@ -55,6 +56,13 @@ class Twin:
 
     point: Floats
     fold: Floats
+    as_written: bool = False  # the same map, but linear in the values as written, as for an alias
+
+    def image(self, chart: Stretched, values: Floats) -> Floats:
+        if not self.as_written:
+            return chart.outward(chart.origin + (chart.inward(values) - self.point) @ self.fold.T)
+        steps = (values - chart.outward(self.point)) / chart.slopes(self.point)
+        return chart.space.truth + steps @ self.fold.T * chart.slopes(chart.origin)
 
 
 def find_maxima(
@@ -93,6 +101,9 @@ def find_maxima(
     outcome = np.full(len(which), outcomes.NOT_CONVERGED, dtype=object)
     for applies, name in reversed(cases):
         outcome[applies] = name
+    # A spike so narrow that the probe fell off it is named by what has collapsed.
+    collapsed = space.room(values) < 1e-3 * space.room(space.truth)
+    spike |= collapsed & (outcome == outcomes.UNBOUNDED)[:, None]
     root = np.zeros((*values.shape, values.shape[1]))
     root[..., : basis.shape[1]] = chart.slopes(ends.point)[:, :, None] * ends.basis
     maxima = Maxima(values, ends.value, root, on_bound, outcome, spike, at_cliff & by_ranking)
@@ -138,7 +149,7 @@ def _probe_bounds(
     space, (on_bound, spike) = posterior.space, np.zeros((2, *values.shape), dtype=bool)
     bound = space.nearest_bound(values)
     nearness = np.abs((values - bound) / (space.truth - bound))
-    rows, columns = np.nonzero(space.bounded & (nearness < 0.05))
+    rows, columns = np.nonzero(space.bounded & posterior.root.any(axis=1) & (nearness < 0.05))
     probes = values[rows]
     probes[np.arange(len(rows)), columns] += (1 - 1e-3) * (bound - values)[rows, columns]
     gain = posterior(probes, which[rows]) - heights[rows]
@@ -148,15 +159,45 @@ def _probe_bounds(
     return on_bound, spike
 
 
-def folded(posterior: Posterior, values: Floats, twins: Sequence[Twin]) -> Floats:
-    """Each row, or its image from beside a twin if that lies nearer to the truth."""
-    chart, nearest = Stretched(posterior.space), values.copy()
+def straightened(posterior: Posterior, twins: Sequence[Twin]) -> tuple[Twin, ...]:
+    """Each with the coordinates in which its fold holds further out, judged on data set 0."""
+    if not twins:
+        return ()
+    chart = Stretched(posterior.space)
+    step = chart.basis(posterior.root).sum(axis=1)
+    options = [replace(twin, as_written=flag) for twin in twins for flag in (False, True)]
     with np.errstate(all="ignore"):
-        u, least = chart.inward(values), 0.999 * distances(posterior, values)
-        for twin in twins:
-            images = chart.outward(chart.origin + (u - twin.point) @ twin.fold.T)
-            nearer = (own := distances(posterior, images)) < least
-            nearest[nearer], least[nearer] = images[nearer], own[nearer]
+        points = chart.outward(np.array([twin.point + step for twin in options]))
+        images = np.array([twin.image(chart, p) for twin, p in zip(options, points, strict=True)])
+        theta = posterior.space.complete(np.vstack([points, images]))
+        heights = posterior.likelihood(theta, np.zeros(len(theta), dtype=int))
+    misses = np.nan_to_num(np.abs(np.subtract(*heights.reshape(2, -1, 2))), nan=np.inf)
+    return tuple(options[2 * i + best] for i, best in enumerate(misses.argmin(axis=1)))
+
+
+def folded(posterior: Posterior, values: Floats, twins: Sequence[Twin]) -> Floats:
+    """Each row, or the nearest to the truth of its images from beside the twins.
+
+    Each parameter counts in its own standard deviations. With their correlations, a distant
+    frequency would be paired with a phase many turns away.
+    """
+    chart, nearest = Stretched(posterior.space), values.copy()
+    sd = np.linalg.norm(posterior.root, axis=1)
+
+    def squares(values: Floats) -> Floats:
+        return (((values - chart.space.truth) / np.where(sd > 0, sd, np.inf)) ** 2).sum(axis=1)
+
+    with np.errstate(all="ignore"):
+        rows, least = np.arange(len(values) * bool(twins)), squares(values)
+        for _ in range(MOST_FOLDS):
+            moved = np.zeros(len(rows), dtype=bool)
+            for twin in twins if len(rows) else ():
+                images = twin.image(chart, nearest[rows])
+                nearer = (own := squares(images)) < least[rows] - SAME_HEIGHT
+                nearer[nearer] = chart.space.allows(images[nearer])
+                nearest[rows[nearer]], least[rows[nearer]] = images[nearer], own[nearer]
+                moved |= nearer
+            rows = rows[moved]
     return nearest
 
 
@@ -179,6 +220,10 @@ def fold(posterior: Posterior, which: Indices, maxima: Maxima, twins: Sequence[T
         for values in (refit.values, maxima.values[rows])
     )
     same = (new > old - SAME_HEIGHT) | (space.structure.log_prior is not None)
-    nearer = distances(posterior, refit.values) < distances(posterior, maxima.values[rows])
+    sd = np.linalg.norm(posterior.root, axis=1) + 1e-300
+    moved, left = (
+        np.linalg.norm((refit.values - v[rows]) / sd, axis=1) for v in (images, maxima.values)
+    )
+    nearer = moved < left  # and did not climb back
     better = refit.found & same & nearer
     maxima.update(rows[better], refit.take(better))

@@ -1,5 +1,6 @@
 """What the estimators maximise or integrate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +9,12 @@ import numpy as np
 from estimable.arrays import Floats, Indices
 from estimable.estimation.space import Space
 from estimable.likelihood.method import Likelihood
+from estimable.model.structure import Structure
 from estimable.numerics.newton import Objective
-from estimable.symbolic.expression import walk
+from estimable.symbolic.expression import Expr, symbol, walk
 
 SWITCHES = {"min", "max", "abs", "where", "less", "less_equal", "floor"}
+ROUGH_TOLERANCE, ROUGH_STEP = 1e-3, 0.05  # of a solver, and of differences that bear its noise
 OVERHEAD = 10  # operations that a step of a lane costs, beside the method's own
 
 
@@ -46,6 +49,14 @@ class Posterior:
         """With charts centred on other values."""
         return replace(self, space=self.space.at(values), root=root)
 
+    @property
+    def rough(self) -> Posterior:
+        """Good enough to look around with: any ODE is solved coarsely."""
+        if not self.space.structure.continuous:
+            return self
+        likelihood = replace(self.likelihood, tolerance=ROUGH_TOLERANCE)
+        return replace(self, likelihood=likelihood, step=max(self.step, ROUGH_STEP))
+
     def for_few_calls(self) -> Posterior:
         """Compiled only if each step must wait for the last, and a call is slow for it."""
         likelihood = self.likelihood
@@ -74,15 +85,34 @@ class Posterior:
     @cached_property
     def is_smooth(self) -> bool:
         """False if it may have kinks or cliffs, at which Newton's method comes to a halt."""
-        structure = self.space.structure
-        drawn = [e.draw.arguments if e.draw else [e.value] for e in structure.equations]
-        roots = [root for each in drawn for root in each]
-        roots += [structure.log_prior] if structure.log_prior is not None else []
-        known = {"t", *structure.inputs, *structure.constants, *structure.observed}
-        return not self.has_edges and not any(
-            leaf.value[0] not in known
-            for node in walk(roots)
-            if node.op in SWITCHES
-            for deciding in (node.args[:1] if node.op == "where" else node.args)
-            for leaf in deciding.symbols
-        )
+        return not (self.has_edges or _has_kinks(self.space.structure))
+
+
+def _has_kinks(structure: Structure) -> bool:
+    """Whether the parameters decide a switch. One that noise decides is smoothed by integration."""
+    roots = [] if structure.log_prior is None else [structure.log_prior]
+    sources: dict[str, set[str]] = {}  # of each variable that is neither observed nor drawn
+    for equation in structure.equations:
+        draw, observed = equation.draw, equation.name in structure.observed
+        roots += draw.arguments if draw else [equation.value]
+        if draw and observed and (density := draw.distribution.log_density):
+            term = density(symbol(equation.name, 0), *draw.arguments)
+            roots += [node for node in walk([term]) if node.op == "abs"]
+        elif not draw and not observed:
+            starts = [
+                start
+                for lag, start in structure.initial.items()
+                if lag.value[0] == equation.name and lag not in structure.start_draws
+            ]
+            sources[equation.name] = _names([equation.value, *starts])
+    moved = set(structure.parameters)
+    for _ in sources:
+        moved |= {name for name, used in sources.items() if used & moved}
+    switches = (node for node in walk(roots) if node.op in SWITCHES)
+    return any(
+        _names(node.args[:1] if node.op == "where" else node.args) & moved for node in switches
+    )
+
+
+def _names(roots: Iterable[Expr]) -> set[str]:
+    return {leaf.value[0] for root in roots for leaf in root.symbols}

@@ -10,6 +10,7 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats, Indices
 from estimable.estimation.climbing import BARRIERS, Hill, climb
+from estimable.estimation.intervals import FURTHEST
 from estimable.estimation.maxima import SAME_HEIGHT, Maxima, find_maxima
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.space import Stretched
@@ -54,9 +55,13 @@ class Search:
 def search(posterior: Posterior) -> Search | None:
     """The space's own values are the first guess. None if no candidate has a density."""
     guess, chart = posterior.space.truth, Stretched(posterior.space)
-    if not len(starts := _starts(posterior, chart)):
+    if not len(starts := _starts(posterior.rough, chart)):
         return None
-    hill = Hill(posterior, chart, _zeros(len(starts))).tethered(guess, TETHER).fenced(BARRIERS[0])
+    hill = (
+        Hill(posterior.rough, chart, _zeros(len(starts)))
+        .tethered(guess, TETHER)
+        .fenced(BARRIERS[0])
+    )
     metric, longest = (
         np.diag(chart.units(guess)),
         np.where(chart.space.bounded, LONGEST_STEP, np.inf),
@@ -67,16 +72,18 @@ def search(posterior: Posterior) -> Search | None:
     root = _no_wider(rough.basis[best], 3 * metric) * chart.slopes(rough.point[best])[:, None]
     posterior = posterior.around(points[0], root)
     distinct = np.diff(rough.value[order], prepend=np.inf) < -30 * SAME_HEIGHT
-    ends = _polished(posterior, points[distinct], rough.value[order][distinct], rough.value[best])
+    ends = _polished(
+        posterior, points[distinct], rough.value[order][distinct], rough.value[best], guess
+    )
     ends, visited = _ranked(ends, chart, guess), [points]
     for _ in range(SURVEYS):
         top, posterior = ends.log_density[0], _centred(posterior, ends, guess)
-        seen = survey(posterior, BUDGET, thorough=True)
+        seen = survey(posterior.rough, BUDGET, guess=guess)
         visited.append(seen.values[seen.heights > top - WITHIN_REACH])
         new = peaks(seen.axes, seen.heights, SAME_HEIGHT) & (
             ~seen.is_central | (seen.heights > top)
         )
-        more = _polished(posterior, seen.values[new], seen.heights[new], top)
+        more = _polished(posterior, seen.values[new], seen.heights[new], top, guess)
         leader, ends = ends.values[0], _ranked(ends + more, chart, guess)
         if ends.log_density[0] < top + 10 * SAME_HEIGHT:
             break
@@ -110,9 +117,15 @@ def _no_wider(root: Floats, limit: Floats) -> Floats:
     return limit @ (axes * (widths / np.hypot(1, widths)))
 
 
-def _polished(posterior: Posterior, points: Floats, heights: Floats, top: float) -> Maxima:
-    order = np.argsort(-heights)[:POLISHED]
-    start = points[order[heights[order] > top - WITHIN_REACH]]
+def _polished(
+    posterior: Posterior, points: Floats, heights: Floats, top: float, guess: Floats
+) -> Maxima:
+    """The highest points, and of those about as high the nearest to the guess, as of twins."""
+    order = np.argsort(-heights)
+    order = order[heights[order] > top - WITHIN_REACH]
+    best = order[heights[order] > heights.max(initial=-np.inf) - WITHIN_REACH]
+    nearest = best[np.argsort(_away(Stretched(posterior.space), points[best], guess))]
+    start = points[np.union1d(order[:POLISHED], nearest[: POLISHED // 2])]
     tolerance = TOLERANCE * posterior.step
     return find_maxima(posterior, _zeros(len(start)), tolerance=tolerance, start=start)
 
@@ -121,9 +134,13 @@ def _ranked(ends: Maxima, chart: Stretched, guess: Floats) -> Maxima:
     """The highest first, spikes apart. Of equals, a regular one, and the nearest to the guess."""
     regular = ~np.isin(ends.outcome, [outcomes.UNBOUNDED, outcomes.UNDEFINED])
     heights = np.where(regular | ~regular.any(), np.fmax(ends.log_density, -np.inf), -np.inf)
-    away = np.arcsinh((chart.inward(ends.values) - chart.inward(guess)) / chart.units(guess))
     below = np.where(heights > heights.max() - SAME_HEIGHT, 0, heights.max() - heights)
-    return ends.take(np.lexsort(((away**2).sum(axis=1), ~ends.found, below)))
+    return ends.take(np.lexsort((_away(chart, ends.values, guess), ~ends.found, below)))
+
+
+def _away(chart: Stretched, values: Floats, guess: Floats) -> Floats:
+    offsets = (chart.inward(values) - chart.inward(guess)) / chart.units(guess)
+    return np.linalg.norm(np.arcsinh(offsets), axis=1)
 
 
 def _centred(posterior: Posterior, ends: Maxima, guess: Floats) -> Posterior:
@@ -135,11 +152,12 @@ def _centred(posterior: Posterior, ends: Maxima, guess: Floats) -> Posterior:
         return posterior.around(values, root)
     chart = Stretched(space)
     with np.errstate(all="ignore"):
-        # From as far out as the tether can pull back: on a plateau it is the only slope.
-        reach = 3 * np.maximum(np.abs(chart.origin - chart.inward(guess)), chart.units(guess))
-        nearer = np.clip(chart.inward(values), chart.origin - reach, chart.origin + reach)
-    starts = np.array([chart.origin, np.where(np.isfinite(nearer), nearer, chart.origin)])
-    hill = Hill(posterior, chart, _zeros(2)).tethered(guess, TETHER)
+        # Far out on a plateau the tether is too weak to pull back, so start nearer in as well.
+        end = np.nan_to_num(chart.inward(values) - chart.origin)
+    reaches = np.array([0, 3, FURTHEST])[:, None] * chart.units(space.truth)
+    reaches[-1, ~space.bounded] = np.inf
+    starts = chart.origin + np.clip(end, -reaches, reaches)
+    hill = Hill(posterior, chart, _zeros(len(starts))).tethered(guess, TETHER)
     inside = climb(hill, starts, chart.basis(posterior.root), BARRIERS[1] * 1.1, 30, curvature=True)
     with np.errstate(invalid="ignore"):
         best = np.fmax(inside.value, -np.inf).argmax()

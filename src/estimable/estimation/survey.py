@@ -41,19 +41,24 @@ class Survey:
 
 
 def survey(
-    posterior: Posterior, budget: float, twins: Sequence[Twin] = (), thorough: bool = False
+    posterior: Posterior, budget: float, twins: Sequence[Twin] = (), guess: Floats | None = None
 ) -> Survey:
     """Of data set 0, around the space's own values. `budget` is in operations.
 
-    A side on which the density falls like a bowl is left out, unless the survey is `thorough` and
-    can afford it.
+    A side on which the density falls like a bowl is left out. But if the centre is only the best
+    found from a `guess`, all is visited that is cheap, and first what lies near that guess.
     """
     chart = Stretched(posterior.space)
     basis = chart.basis(posterior.root)
     sd = np.linalg.norm(basis, axis=1)
     sd[sd == 0] = 0.02 * chart.units(chart.space.truth)[sd == 0]
     most = min(int(budget / (posterior.cost * sum(ROUNDS) * _lanes(basis.shape[1]))), MOST_STOPS)
-    axes, stops, wiggly, unresolved = _stops(posterior, chart, sd, most, twins)
+    anchor = chart.origin if guess is None else chart.inward(guess)
+    axes, stops, wiggly, rough = _stops(posterior, chart, sd, anchor, most, twins)
+    near = np.abs(stops - anchor[axes]) < chart.units(chart.outward(anchor))[axes]
+    near |= chart.two_sided[axes] & (guess is not None)
+    # A few turns never go away, where the curve has a corner or a jump.
+    unresolved = wiggly & (np.bincount(axes[rough & near], minlength=len(sd)) > 2 * SPLITS)
     offsets = (stops - chart.origin[axes]) / sd[axes]
     sides = 2 * axes + (offsets > 0)
     points, heights = np.tile(chart.origin, (len(axes), 1)), np.full(len(axes), np.nan)
@@ -74,7 +79,7 @@ def survey(
             rows = rows[~found.converged & (heights[rows] > top - 4 * DEEP)]
 
     wanted = np.ones(len(axes), dtype=bool)
-    if not (thorough and len(axes) <= PLAIN / 3 * most):
+    if guess is None or len(axes) > PLAIN / 3 * most:
         order = np.lexsort((np.abs(np.log(np.abs(offsets) / WIDE + 1e-9)), sides))
         probes = order[np.unique(sides[order], return_index=True)[1]]
         if len(probes) <= PLAIN * most:
@@ -86,7 +91,7 @@ def survey(
             | (not posterior.is_smooth)
         )
     rows = np.flatnonzero(wanted)
-    visit(rows[np.argsort(np.abs(offsets[rows]), kind="stable")][:most])
+    visit(rows[np.argsort((np.abs(stops - anchor[axes]) / sd[axes])[rows], kind="stable")][:most])
     kept = np.isfinite(heights)
     central = np.abs(offsets) < 1
     return Survey(axes[kept], chart.outward(points[kept]), heights[kept], central[kept], unresolved)
@@ -108,12 +113,17 @@ def _lanes(size: int) -> float:
 
 
 def _stops(
-    posterior: Posterior, chart: Stretched, sd: Floats, most: int, twins: Sequence[Twin]
+    posterior: Posterior,
+    chart: Stretched,
+    sd: Floats,
+    anchor: Floats,
+    most: int,
+    twins: Sequence[Twin],
 ) -> tuple[Indices, Floats, Flags, Flags]:
     """Each stop's parameter and coordinate. For each parameter, whether the density has further
-    peaks along it, and whether those near the centre are too many."""
+    peaks along it; and for each stop, whether the interval after it is still too long."""
     size = len(sd)
-    lines = [_first_stops(posterior, chart, j, sd[j]) for j in range(size)]
+    lines = [_first_stops(posterior, chart, j, sd[j], anchor[j]) for j in range(size)]
     axes, stops = np.repeat(np.arange(size), [len(s) for s in lines]), np.concatenate(lines)
     # An amplitude of exactly 0 would hide its frequency.
     still = (chart.origin == 0) & ~chart.space.bounded
@@ -135,7 +145,7 @@ def _stops(
             ours &= chart.space.allows(values)
             rough = _turning(axes, np.arcsinh(table - base), posterior.pooled)
             rough = np.flatnonzero(rough & (ours[1:] | ours[:-1]))
-            away = np.abs(stops[rough] - chart.origin[axes[rough]])
+            away = np.abs(stops[rough] - anchor[axes[rough]])
             rough = rough[np.argsort(away / sd[axes[rough]], kind="stable")]
             room = max(most - len(axes), 0)
             if splits == SPLITS or not len(cut := rough[:room]):
@@ -146,16 +156,15 @@ def _stops(
             axes, stops, table = axes[order], stops[order], np.vstack([table, terms(*new)])[order]
         sums = np.where(ours, np.fmax(table.sum(axis=1), -np.inf), -np.inf)
     wiggly = np.bincount(axes[peaks(axes, sums, 1e-6)], minlength=size) > 1
-    near = np.abs(stops - chart.origin[axes]) < chart.units(chart.space.truth)[axes]
-    # A few turns never go away, where the curve has a corner or a jump.
-    unresolved = np.bincount(axes[rough[near[rough]]], minlength=size) > 2 * SPLITS
     ours[1:] |= ours[:-1].copy()
     ours[:-1] |= ours[1:].copy()
     kept = ours | (stops == chart.origin[axes]) | bool(not twins)
-    return axes[kept], stops[kept], wiggly, unresolved & wiggly
+    return axes[kept], stops[kept], wiggly, np.isin(np.flatnonzero(kept), rough)
 
 
-def _first_stops(posterior: Posterior, chart: Stretched, j: int, sd: float) -> Floats:
+def _first_stops(
+    posterior: Posterior, chart: Stretched, j: int, sd: float, anchor: float
+) -> Floats:
     """Ever further apart, from a fraction of a standard deviation to the end of the range."""
     space, origin = chart.space, chart.origin[j]
     factor = 10 ** DECADES[bool(space.structure.continuous)]
@@ -167,6 +176,8 @@ def _first_stops(posterior: Posterior, chart: Stretched, j: int, sd: float) -> F
     last = np.arcsinh(reach / sd)
     offsets = sd * np.sinh(np.linspace(0, last, min(int(last / growth), most) + 2))[1:]
     stops = origin + np.concatenate([-offsets, [0], offsets])
+    if not stops[0] < anchor < stops[-1]:
+        stops = np.append(stops, np.linspace(origin, anchor + (anchor - origin) / 2, 8))
     if chart.two_sided[j]:  # also evenly from bound to bound, where those are further apart
         shares = (np.arange(12) + 0.41) / 12  # so that no two are aliases
         even = np.log(shares / (1 - shares))

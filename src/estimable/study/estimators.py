@@ -10,8 +10,10 @@ from estimable.diagnosis.scenario import Scenario
 from estimable.estimation.distant import PILOTS, Region, highest_maxima, map_region
 from estimable.estimation.intervals import standard_deviations
 from estimable.estimation.marginals import marginal_modes
+from estimable.estimation.maxima import straightened
 from estimable.estimation.paper_checks import paper_checks
 from estimable.estimation.posterior import Posterior
+from estimable.estimation.space import Space
 from estimable.estimation.states import marginal_state_modes, state_modes
 from estimable.likelihood.data import Data
 from estimable.likelihood.laplace.mode import ROUGH
@@ -91,11 +93,13 @@ def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
         for name in simulation.setup.fixed
         if special or own[name].observable or getattr(own[name], "range", None)
     ]
-    simulation = replace(simulation, scanned=tuple(scanned))
-    setup = simulation.scanning.setup
     half = design(noise_dimension(structure, simulation.steps), PILOTS // 2, "random")
-    _, pilots = simulation.scanning.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))
-    space = pilots.space
+    pilots = simulation.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))[1].for_few_calls()
+    setup = replace(simulation.setup, twins=straightened(pilots, simulation.setup.twins))
+    simulation = replace(simulation, setup=setup, scanned=tuple(scanned))
+    setup = simulation.scanning.setup
+    space = Space(structure, setup.fixed)
+    pilots = replace(pilots, space=space, root=setup.root)
     rivals = setup.rivals.reshape(-1, len(space.free))[:, space.free]
     budget = SURVEY_BUDGET + SURVEY_SHARE * pilots.cost * (len(space.truth) + 2) ** 2
     return replace(simulation, region=map_region(pilots, budget, setup.twins, rivals))

@@ -21,7 +21,6 @@ from estimable.numerics.newton import Climb
 from estimable.results import outcomes
 
 ACCEPTABLE = 0.5  # a mode's largest error, in posterior standard deviations
-FEW_STOPS = 40  # a survey needs more along a parameter only if it has many peaks
 
 
 @dataclass
@@ -61,14 +60,9 @@ def marginal_modes(
             summarise = cloud.find_modes(task, alive)
         else:
             summarise = sliced.find_modes(task, alive, most_nodes)
-        if region and np.bincount(region.axes.clip(-1) + 1)[1:].max(initial=0) > FEW_STOPS:
-            _widen(
-                task,
-                posterior,
-                which,
-                region,
-                np.where(distant[:, None], highest.maxima.values, centres),
-            )
+        if region and len((line := region.crowded).lines):
+            peaks = np.where(distant[:, None], highest.maxima.values, centres)
+            _widen(task, posterior, which, line, peaks)
     task.modes = folded(posterior, task.modes, twins)
     error = task.error.max(axis=1)
     outcome = np.full(len(which), outcomes.FOUND, dtype=object)
@@ -97,9 +91,9 @@ def _move_to_more_mass(
     return np.isin(np.arange(len(which)), rows[better])
 
 
-def _widen(task: Task, posterior: Posterior, which: Indices, region: Region, peaks: Floats) -> None:
+def _widen(task: Task, posterior: Posterior, which: Indices, line: Region, peaks: Floats) -> None:
     """The parameter along which a posterior is spread keeps the mode of its highest peak."""
-    rows, axis, modes, halves, spread = spread_modes(posterior, which, region, peaks)
+    rows, axis, modes, halves, spread = spread_modes(posterior, which, line, peaks)
     local = np.isfinite(task.modes[rows, axis]) & (task.error[rows, axis] < ACCEPTABLE)
     modes[:, axis] = halves[:, :, axis] = np.where(local, task.modes[rows, axis], peaks[rows, axis])
     task.record(rows, modes, halves, np.zeros(modes.shape, dtype=bool), rough=True, spread=spread)

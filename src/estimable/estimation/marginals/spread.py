@@ -23,13 +23,11 @@ BATCH = 64  # posteriors at a time, which bounds the memory
 
 
 def spread_modes(
-    posterior: Posterior, which: Indices, region: Region, highest: Floats
+    posterior: Posterior, which: Indices, line: Region, highest: Floats
 ) -> tuple[Indices, int, Floats, Floats, Floats]:
     """The rows whose posteriors are so spread, and the parameter along which. For those rows, the
     modes, the modes by each half of the nodes, and the standard deviations."""
-    space = posterior.space
-    axis = int(np.bincount(region.axes.clip(-1) + 1)[1:].argmax())
-    line = region.take(region.axes == axis)
+    space, axis = posterior.space, int(line.axes[0])
     stops, sd = line.values[:, axis], np.linalg.norm(posterior.root[axis])
     gaps = np.abs(np.diff(stops))
     halves = np.array([np.append(gaps[0], gaps), np.append(gaps, gaps[-1])]) / 2

@@ -88,7 +88,8 @@ def _no_maximum(found: Search, estimates: Mapping[str, Estimate]) -> str:
 
 def _other_maxima(found: Search, names: list[str]) -> Iterator[str]:
     ends, posterior = found.ends, found.posterior
-    if ends.found[0] and (ends.outcome == outcomes.UNBOUNDED).any():
+    higher = (ends.outcome == outcomes.UNBOUNDED) & (ends.log_density > ends.log_density[0])
+    if ends.found[0] and (higher.any() or ends.spike.any()):
         spiky = [name for name, spike in zip(names, ends.spike.any(axis=0), strict=True) if spike]
         where = f"as {listing(spiky, 'or')} goes to its bound" if spiky else "elsewhere"
         yield (
