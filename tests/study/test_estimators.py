@@ -57,12 +57,9 @@ def test_fits_obey_constraints():
 def test_estimates_are_folded_onto_the_truths_twin(seed):
     data, estimates, _ = run(known("square").with_values({"a": 0.6}), 4, seed=seed)
     a, means = estimates.parameters[:, 0], data.mean(axis=1)
-    found = np.isfinite(a)
-    # Where the twins merge, the likelihood is too level for a maximum to be told from its mirror.
-    assert found[np.abs(means) > 0.02].all()
-    assert (a[found] > -1e-6).all()
+    assert (a > -1e-6).all()
     # The mean's scale, since near 0 the root magnifies any error without limit.
-    np.testing.assert_allclose(a[found] ** 2, np.maximum(means[found], 0), atol=1e-3)
+    np.testing.assert_allclose(a**2, np.maximum(means, 0), atol=1e-3)
 
 
 def test_a_maximum_at_infinity_is_not_an_estimate():

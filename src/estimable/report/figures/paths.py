@@ -78,7 +78,7 @@ def smoothed_state(report: Reported[Fit], name: str | None = None, ax: Axes | No
     for series, colour, label in _series(result):
         steps, estimate = _path(result, state.estimate, series)
         lower, upper = _path(result, state.lower, series)[1], _path(result, state.upper, series)[1]
-        look = {"drawstyle": "steps-mid", "marker": "."} if count else {}
+        look: style.Look = {"drawstyle": "steps-mid", "marker": "."} if count else {}
         ax.plot(steps, estimate, color=colour, linewidth=1.3, label=label or said, **look)
         if (upper > lower).any():
             look = {"color": colour, "alpha": 0.2, "linewidth": 0, "step": step}
@@ -122,8 +122,8 @@ def _probabilities(ax: Axes, result: Fit, name: str) -> Axes:
             ax.plot(steps, chances, color=own, linewidth=1.3, marker=marker, label=said)
             if not label:
                 shade = "most probable path" if value == values[-1] else None
-                look = {"color": own, "alpha": 0.15, "linewidth": 0, "step": "mid", "label": shade}
-                ax.fill_between(steps, 0, 1.0 * (path == float(value)), **look)
+                look: style.Look = {"color": own, "alpha": 0.15, "linewidth": 0, "step": "mid"}
+                ax.fill_between(steps, 0, 1.0 * (path == float(value)), label=shade, **look)
     which = f" that {style.literal(name)} = {values[0]}" if len(values) == 1 else ""
     ax.set(ylim=(-0.03, 1.03), ylabel=f"probability{which}")
     style.legend(ax)
