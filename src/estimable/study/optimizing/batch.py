@@ -133,7 +133,7 @@ class Batch:
             [np.tile(own[:, :starts], structure.series), later.reshape(self.count, -1)]
         )
         data = Data.simulated(structure, points, steps, self.room)
-        sums = sum_scores(Likelihood.once(methods.main, data, _TOLERANCE))
+        sums = sum_scores(Likelihood.quickest(methods.main, data, _TOLERANCE))
         counts = sums.counts.sum(axis=0)
         counts = np.where(counts < (1 - MOST_FAILED) * self.count, np.nan, counts)
         return np.concatenate(list(sums.roots), axis=1) / np.sqrt(counts)[:, None, None]

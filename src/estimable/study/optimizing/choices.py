@@ -57,6 +57,7 @@ class Choices:
         self.windows: list[Window] = []
         self.grids: list[Floats] = []  # values that a global search tries; none for series
         self.groups: list[Indices] = []  # times that are kept apart
+        self.dose_times: list[float] = []
         self._given: list[float] = []
         self._shared: dict[str, Indices] = {}
         self.layouts = [self._layout(i, windows) for i in range(len(model.experiments))]
@@ -157,6 +158,7 @@ class Choices:
                     self.apart, length
                 )  # such a variable is a state: it has no repeats
         doses = [dose.time for step in line.stretches[index] for dose in step.doses]
+        self.dose_times += doses
         grid = _grid(window, sorted(set(doses))[-_MOST_DOSES:])
         # The same time and repeat of each variable move together, if one list serves them all.
         together: dict[tuple[str, float, int], list[int]] = {}

@@ -12,6 +12,8 @@ from estimable.readers.model import Model
 from estimable.study.names import finite_number, known_name
 
 AT, SERIES = "at", "series"
+# A share of a window. Where its start has no information, a search stops this near to it.
+_FINEST = 1e-7
 
 # Text as on the command line, a range (low, high), a list to choose from, or nothing for series.
 type Allowed = str | tuple[float, float] | Sequence[float] | None
@@ -27,7 +29,8 @@ class Window:
 
     def nearest(self, wanted: Floats) -> Floats:
         if self.values is None:
-            return np.clip(wanted, self.lower, self.upper)
+            at_start = wanted < self.lower + _FINEST * (self.upper - self.lower)
+            return np.where(at_start, self.lower, np.minimum(wanted, self.upper))
         return self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, wanted)]
 
     def __str__(self) -> str:

@@ -17,6 +17,7 @@ SAME = 1e-5  # in the loss: experiments whose efficiencies differ by less are eq
 _CROWDED = 1e3  # added to the loss for each pair of times that are too close
 _BATCH = 1500  # points in one call, from which its fixed cost no longer matters
 _MOST_STARTS, _MOST_TRIED, _LEAST_TRIED = 24, 12, 4
+_CLIFF = 1e-3  # a rise of the loss that no smooth optimum shows within half a percent of its time
 _USUAL_SWEEPS = 4
 _MOST_TRANSFERS = 2000
 
@@ -108,6 +109,26 @@ class Search:
         points = np.vstack([self.choices.allowed(short, spaced=False), point])
         losses = self.loss(points)
         return points[np.argmax(losses <= losses[-1] + slack)]
+
+    def off_edges(self, point: Floats) -> Floats:
+        """A time that lies on a cliff, such as the end of a lag, moves a little to the safe side.
+        On the cliff itself, the information has no one value. That of a dose is no such risk."""
+        choices = self.choices
+        columns = self._free[self._is_time()[self._free] > 0]
+        times = point[columns]
+        spacing = self._spacing(point[None])[0, np.isin(self._free, columns)]
+        margins = np.array([float(f"{m:.1g}") for m in np.minimum(spacing / 20, times / 200)])
+        if not len(columns):
+            return point
+        probes = self._moved(point[None], columns, (times + np.outer([-1, 1], margins)).T[None])
+        rises = self.criterion(choices.allowed(probes, spaced=False), point[None])[0]
+        rises -= self.criterion(point[None])
+        at_dose = (np.abs(np.subtract.outer(choices.dose_times, times)) <= margins).any(axis=0)
+        steep = rises.max(axis=1) > np.maximum(_CLIFF, 10 * np.abs(rises.min(axis=1)))
+        moves = np.where(steep & ~at_dose, 2 * margins * (2 * rises.argmin(axis=1) - 1), 0)
+        moved = point.copy()
+        moved[columns] = [float(f"{time:.12g}") for time in times + moves]
+        return choices.allowed(moved) if moves.any() else point
 
     def _random_points(self, count: int) -> Floats:
         """Of each three, one takes any values of the grids, one only their ends, and one keeps a

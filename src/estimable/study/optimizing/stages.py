@@ -24,7 +24,7 @@ _MOST_ADDITIVE = 200_000  # points, where each is only a sum of pieces that are 
 _SEARCH_ROWS, _FINAL_ROWS = 256, 2048  # independent scores of an experiment, under design data
 _FINALISTS = 4
 _NOISE = 2e-3  # in the loss: design data cannot tell experiments apart that differ by less
-_WIDE = 4  # grid spacings: probes that design data can tell apart
+_NARROW, _WIDE = 0.5, 4  # the first probes, in grid spacings: design data need wide ones
 
 
 class Found(NamedTuple):
@@ -52,18 +52,23 @@ def best_point(
     searches = [_search(choices, stage, aim, first, seed) for stage in stages]
     progress.begin("Search", SWEEPS)
     points = searches[0].exchange(progress.advance)
+    finalists = [choices.given]
     for search in searches:
         progress.begin("Polish", ROUNDS)
-        sampled = search.criterion.batch.count > 0
-        points = search.polish(
-            points[: 1 if sampled else _FINALISTS], _WIDE if sampled else 0.5, progress.advance
-        )
-    best = searches[-1].rounded(points[0], SAME if exact else _NOISE / 4)
-    if choices.crowding(best):
+        if search.criterion.batch.count:
+            points = search.polish(points[:1], _WIDE, progress.advance)
+            finalists.append(search.rounded(points[0], _NOISE / 4))
+        else:
+            points = search.polish(points[:_FINALISTS], _NARROW, progress.advance)
+            finalists.append(
+                search.off_edges(search.rounded(points[0], SAME if exact else _NOISE / 4))
+            )
+    if choices.crowding(finalists[-1]):
         fix = "List more times to choose from, or lower --apart."
         raise SettingsError(f"No choice of those times keeps them {choices.apart:g} apart.", fix)
 
-    old, new = Criterion(choices, final, aim)(np.array([choices.given, best]), pure=True)
+    old, *losses = Criterion(choices, final, aim)(np.array(finalists), pure=True)
+    best, new = finalists[1 + np.argmin(losses)], min(losses)
     rank = searches[0].criterion.rank
     tried = sum(search.criterion.evaluated for search in searches)
     if not new < old - (SAME if exact else _NOISE):
