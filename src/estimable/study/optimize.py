@@ -24,6 +24,8 @@ from estimable.study.optimizing.stages import Found, best_point
 from estimable.study.settings import read_horizons, versions, whole_number
 from estimable.study.work import Progress, run_all
 
+_AT_ONCE = 1e-4  # of the window of times
+
 
 def optimize(
     model: Model,
@@ -144,6 +146,14 @@ def _notes(
     point = found.point
     if choices.crowding(point) or not np.allclose(choices.allowed(point), point, 1e-9, 0):
         yield "Your experiment breaks the limits that you set, and none within them is as good."
+    for time in (time for layout in choices.layouts for time in layout.times if time.column >= 0):
+        window, value = choices.windows[time.column], point[time.column]
+        if window.values is None and window.lower == 0 < value < _AT_ONCE * window.upper:
+            yield (
+                f"The time {value:g} stands for “as early as possible”. Start the window at the "
+                "earliest time that you can measure."
+            )
+            break
     if not settings.subjects and found.rank < len(after.parameters):
         yield (
             f"No experiment that was tried determines more than {found.rank} of the "

@@ -8,13 +8,14 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.information import MOST_FAILED
+from estimable.diagnosis.scenario import Scenario
 from estimable.errors import ModelError
 from estimable.likelihood.data import Data
 from estimable.likelihood.effects.conditional import effects_of, given
 from estimable.likelihood.information.independent import of_independent_observations
 from estimable.likelihood.information.routes import exact_information
 from estimable.likelihood.information.sampled import sum_scores
-from estimable.likelihood.method import Likelihood
+from estimable.likelihood.method import Likelihood, Method
 from estimable.likelihood.methods import Methods
 from estimable.model.experiment import Experiment
 from estimable.model.lowering import has_memory, lower
@@ -26,6 +27,7 @@ from estimable.points.design import design
 from estimable.stopping import checkpoint
 from estimable.symbolic.expression import symbol
 
+_ERROR = 2e-2  # of a log density, under design data
 _TOLERANCE = 1e-6  # of inner solvers under design data, whose own error is far larger
 _MOST_VALUES = 2**20  # over all steps, series and data sets of one structure
 _RETRIES = 24  # halvings of a batch, in search of the experiments that have no information
@@ -47,6 +49,7 @@ class Batch:
     given_effects: bool = False
     count: int = 0  # design data sets, or 0 for an exact route
     room: int = 0  # the steps for which those have disturbances of their own
+    rung: int = 0  # which of the ever more accurate likelihoods scores them
 
     @property
     def nodes(self) -> int:
@@ -103,8 +106,13 @@ class Batch:
         """The same by design data, with about so many independent scores for each experiment."""
         methods, data = self.probe(experiment)
         rows = max(rows, 24 * len(self.system.parameters))
-        count = max(16, 8 * rows // data.steps) if methods.main.stepwise else rows
-        return replace(self, count=count, room=self.room or data.steps)
+        refined = Scenario(data.structure, data.steps).refined(_ERROR)
+        rung = list(methods.by_name()).index(refined.level.name) if refined else 0
+        count = max(16, 8 * rows // data.steps) if methods.ladder[rung].stepwise else rows
+        return replace(self, count=count, room=data.steps, rung=rung)
+
+    def method(self, methods: Methods) -> Method:
+        return methods.ladder[min(self.rung, len(methods.ladder) - 1)]
 
     def _roots(self, structure: Structure, steps: int) -> Floats | None:
         size, usable = len(structure.parameters), np.flatnonzero(_is_noisy(structure, steps))
@@ -133,7 +141,7 @@ class Batch:
             [np.tile(own[:, :starts], structure.series), later.reshape(self.count, -1)]
         )
         data = Data.simulated(structure, points, steps, self.room)
-        sums = sum_scores(Likelihood.quickest(methods.main, data, _TOLERANCE))
+        sums = sum_scores(Likelihood.quickest(self.method(methods), data, _TOLERANCE))
         counts = sums.counts.sum(axis=0)
         counts = np.where(counts < (1 - MOST_FAILED) * self.count, np.nan, counts)
         return np.concatenate(list(sums.roots), axis=1) / np.sqrt(counts)[:, None, None]

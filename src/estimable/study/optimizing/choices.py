@@ -19,6 +19,7 @@ from estimable.study.optimizing.options import AT, SERIES, Window
 from estimable.symbolic.expression import Expr
 
 _EVEN, _EARLY = 49, 24  # values in a grid: evenly spaced, and crowded where a curve begins
+_GOLDEN = (5**0.5 - 1) / 2
 _EARLIEST = 1e-4  # of the window, for the first of the crowded ones
 _MOST_DOSES = 16  # after which a grid is crowded again
 
@@ -198,6 +199,8 @@ def _grid(window: Window, doses: Sequence[float] = ()) -> Floats:
     if window.values is not None and len(window.values) <= 2 * (_EVEN + _EARLY):
         return window.values
     parts = [np.linspace(window.lower, window.upper, _EVEN)]
+    # These fall between the others, and in step with no cycle.
+    parts.append(window.lower + span * (np.arange(1, _EVEN) * _GOLDEN % 1))
     if window.lower >= 0:
         parts.append(window.lower + span * np.geomspace(_EARLIEST, 0.3, _EARLY))
     for dose in (dose for dose in doses if window.lower < dose <= window.upper):

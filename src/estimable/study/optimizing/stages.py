@@ -18,11 +18,12 @@ from estimable.study.optimizing.criterion import Aim, Criterion
 from estimable.study.optimizing.search import ROUNDS, SAME, SWEEPS, Search
 from estimable.study.work import Progress
 
-_WORK = 3e9  # operations of a likelihood that one stage may spend: a few seconds
+# The operations of a likelihood that one stage may spend: a few seconds, or some more.
+_EXACT_WORK, _SAMPLED_WORK = 3e9, 1e10
 _HANDLING = 3e5  # what it costs to lay out one experiment, in such operations
 _MOST_ADDITIVE = 200_000  # points, where each is only a sum of pieces that are known
 _SEARCH_ROWS, _FINAL_ROWS = 256, 2048  # independent scores of an experiment, under design data
-_FINALISTS = 4
+_FINALISTS = 8
 _NOISE = 2e-3  # in the loss: design data cannot tell experiments apart that differ by less
 _NARROW, _WIDE = 0.5, 4  # the first probes, in grid spacings: design data need wide ones
 
@@ -56,6 +57,8 @@ def best_point(
     for search in searches:
         progress.begin("Polish", ROUNDS)
         if search.criterion.batch.count:
+            if search is not searches[0] and search.effort < 2 * len(choices.given):
+                break  # one round would cost more than the whole search
             points = search.polish(points[:1], _WIDE, progress.advance)
             finalists.append(search.rounded(points[0], _NOISE / 4))
         else:
@@ -99,8 +102,8 @@ def _search(choices: Choices, batch: Batch, aim: Aim, first: Experiment, seed: i
     methods, data = batch.probe(first)
     structure = data.structure
     lanes = structure.series * (batch.count or 8) * (1 + len(structure.parameters))
-    each = _HANDLING + lanes * data.steps * methods.main.cost
-    effort = int(_WORK / each)
+    each = _HANDLING + lanes * data.steps * batch.method(methods).cost
+    effort = int((_SAMPLED_WORK if batch.count else _EXACT_WORK) / each)
     if additive and not any(layout.constants for layout in choices.layouts):
         effort = _MOST_ADDITIVE // structure.series
     return Search(Criterion(choices, batch, aim, additive), effort, seed)
