@@ -146,8 +146,10 @@ def _notes(
     point = found.point
     if choices.crowding(point) or not np.allclose(choices.allowed(point), point, 1e-9, 0):
         yield "Your experiment breaks the limits that you set, and none within them is as good."
-    for time in (time for layout in choices.layouts for time in layout.times if time.column >= 0):
-        window, value = choices.windows[time.column], point[time.column]
+    for column in (
+        each.column for own in choices.layouts for each in own.times if each.column >= 0
+    ):
+        window, value = choices.windows[column], point[column]
         if window.values is None and window.lower == 0 < value < _AT_ONCE * window.upper:
             yield (
                 f"The time {value:g} stands for “as early as possible”. Start the window at the "
