@@ -32,9 +32,14 @@ def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectr
         )
     if solid < exact.rank:
         has_gap = not solid or spectrum.ratios[solid - 1] > GAP
-        if is_sloppy(structure, scenario.steps, exact, has_gap):
-            return unwalked(divergence, spectrum, Faint)
-        return walk(divergence, spectrum)
+        if not is_sloppy(structure, scenario.steps, exact, has_gap):
+            return walk(divergence, spectrum)
+        if not exact.proved:
+            raise Unsure(
+                "the weakest slopes are lost in rounding, and exact arithmetic cannot show whether "
+                "they exist; at best, some estimates will be very poor"
+            )
+        return unwalked(divergence, spectrum, Faint)
     if solid == scenario.size:
         return walk(divergence, spectrum)
     # At the generic rank, every direction without slope lies on a ridge.
