@@ -20,6 +20,7 @@ from estimable.numerics.levenberg import Descent
 STOPS = np.array([1.0, -1.0, 0.45, -0.55])
 LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)  # a ridge may end at a bound, or turn back
 SHORTER = tuple(4.0**-k for k in range(4, 16))  # or at a switch, as between two calendar dates
+BLURRED = 1e-4  # a tolerance above this is an approximation's error, not rounding
 ABRUPT = 1e3  # times the numerical error: the gap one length beyond such an end
 
 
@@ -47,12 +48,13 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
     flat: list[int] = []
     singular, reached = [], [np.empty((0, size))]
     crossed = thresholds(divergence)
+    plain, tolerance = _follow_all(divergence, tangents, pivots)
     for pivot, tangent in zip(pivots, tangents, strict=True):
         if crossed[pivot]:
             continue
         # Parameters of singular directions may have to follow, as b follows a in (a - b)^3.
         held = [*np.flatnonzero(crossed).tolist(), *flat, pivot]
-        points = _follow(divergence, tangent, pivot, pivots)
+        points = plain[pivot] if pivot in plain else _follow(divergence, tangent, pivot, pivots)
         if not len(points) and len(held) < len(pivots):
             # With no slope at the truth, they need a nudge to start.
             nudge = 0.7 * tangents[~np.isin(pivots, held)].sum(axis=0)
@@ -60,6 +62,8 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
         if len(points):
             flat.append(pivot)
             reached.append(points)
+            if pivot not in plain:
+                tolerance = max(tolerance, divergence.tolerances(points).max())
         elif any(
             each.jumps and each.moved_by[pivot] for each in switches(divergence.data.structure)
         ):
@@ -68,7 +72,7 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
         else:
             singular.append(tangent)
     points = np.vstack(reached)
-    blur = divergence.tolerances(points).max(initial=0) * _sensitivity(spectrum, flat) / scale
+    blur = tolerance * _sensitivity(spectrum, flat) / scale
     moved = np.abs((points - divergence.origin) / scale).max(axis=0, initial=0)
     moving = (moved > np.maximum(blur, 1e-7)) | np.isin(np.arange(size), flat)
     return Walks(
@@ -105,6 +109,26 @@ def _sensitivity(spectrum: Spectrum, pivots: list[int]) -> Floats:
     if pivots:
         root = root - flats @ np.linalg.lstsq(flats[pivots], root[pivots])[0]
     return np.linalg.norm(root, axis=1)
+
+
+def _follow_all(
+    divergence: Divergence, tangents: Floats, pivots: list[int]
+) -> tuple[dict[int, Floats], float]:
+    """The points of each pivot whose longest walk plainly succeeds, and their largest tolerance.
+
+    Most do, and a solver takes little longer for all of them than for one.
+    """
+    if not pivots:
+        return {}, 0.0
+    starts = divergence.origin + np.vstack([STOPS[:, None] * tangent for tangent in tangents])
+    found = match(divergence, starts, ~np.isin(np.arange(len(divergence.origin)), pivots))
+    tolerances = divergence.tolerances(found.points)
+    same = divergence.allows(found.points) & (found.gaps <= tolerances)
+    same, tolerances = same.reshape(len(pivots), -1), tolerances.reshape(len(pivots), -1)
+    is_plain = same[:, :2].any(axis=1) & ~(same & (tolerances > BLURRED)).any(axis=1)
+    points = found.points.reshape(*same.shape, -1)
+    plain = {pivots[i]: points[i, same[i]] for i in np.flatnonzero(is_plain)}
+    return plain, float(tolerances[same & is_plain[:, None]].max(initial=0))
 
 
 def _follow(divergence: Divergence, tangent: Floats, pivot: int, held: list[int]) -> Floats:
@@ -144,7 +168,7 @@ def _require_resolved(
 ) -> None:
     """An approximate likelihood shows a ridge only if its error is far below the effect sought,
     and what gap remains shrinks under refinement."""
-    blurred = same & (tolerance > 1e-4)
+    blurred = same & (tolerance > BLURRED)
     if not blurred.any():
         return
     finer = Divergence(divergence.finer, divergence.finer)
