@@ -1,5 +1,7 @@
 """Describe a confirmed ridge: what survives, whether it is an accident, and what removes it."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from estimable.diagnosis.divergence import Unsure
@@ -17,6 +19,8 @@ from estimable.diagnosis.structure.invariants import Invariants
 from estimable.estimation.space import Chart
 from estimable.results.check import Ridge
 from estimable.symbolic.expression import Expr
+
+_CLOSE = (0.002, -0.002)  # of the parameters' scales
 
 
 def describe_ridge(scenario: Scenario, evidence: Evidence) -> tuple[Ridge, list[str]]:
@@ -89,12 +93,13 @@ def _traced(walks: Walks, chart: Chart) -> Traced:
 
 def _holds_nearby(scenario: Scenario, trials: Trials, first: Walks) -> Check | None:
     """A test of formulas on the ridge through other values, if that is of the same kind."""
-    if not trials.nearby or first.moving.sum() == len(first.pivots):
+    if first.moving.sum() == len(first.pivots):
         return None
-    divergence, spectrum = trials.nearby
-    try:
-        walks = walk(divergence, spectrum)
-    except Unsure:
-        return None
-    alike = len(walks.pivots) == len(first.pivots) and np.array_equal(walks.moving, first.moving)
-    return holds_on(scenario.structure, _traced(walks, divergence.chart)) if alike else None
+    # A ridge that ends at a kink exists only in part of the space, so stay close to its middle.
+    for find in (lambda: trials.nearby, lambda: trials.around(first.points[-1], _CLOSE)):
+        with suppress(Unsure):
+            if found := find():
+                walks = walk(*found)
+                if len(walks.pivots) == len(first.pivots) and (walks.moving == first.moving).all():
+                    return holds_on(scenario.structure, _traced(walks, found[0].chart))
+    return None

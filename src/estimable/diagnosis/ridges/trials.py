@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from estimable.arrays import Floats
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.scenario import EXTRA_STEPS, Scenario
 from estimable.diagnosis.spectrum import Spectrum, find_spectrum
@@ -29,10 +30,16 @@ class Trials:
     @cached_property
     def nearby(self) -> tuple[Divergence, Spectrum] | None:
         """The slopes at generic values near the truth."""
+        return self.around(self.used.origin, (0.3, -0.3, 0.01))
+
+    def around(
+        self, centre: Floats, lengths: Sequence[float]
+    ) -> tuple[Divergence, Spectrum] | None:
+        """The slopes at the first of these distances at which they can be computed."""
         used, size = self.used, self.scenario.size
         generic = np.random.default_rng(0).uniform(0.4, 1, size) * (-1) ** np.arange(size)
-        for length in (0.3, -0.3, 0.01):
-            if used.allows(point := used.origin + length * generic * used.scale):
+        for length in lengths:
+            if used.allows(point := centre + length * generic * used.scale):
                 moved = self.scenario.moved(used.chart.outward(point))
                 if found := self._slopes(moved, self.scenario.short_steps):
                     return found

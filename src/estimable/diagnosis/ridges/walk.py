@@ -120,13 +120,15 @@ def _follow_all(
     """
     if not pivots:
         return {}, 0.0
-    starts = divergence.origin + np.vstack([STOPS[:, None] * tangent for tangent in tangents])
-    found = match(divergence, starts, ~np.isin(np.arange(len(divergence.origin)), pivots))
-    tolerances = divergence.tolerances(found.points)
-    same = divergence.allows(found.points) & (found.gaps <= tolerances)
+    points = divergence.origin + np.vstack([STOPS[:, None] * tangent for tangent in tangents])
+    gaps, free = divergence.gaps(points), ~np.isin(np.arange(points.shape[1]), pivots)
+    off = gaps > 2 * divergence.noise  # a straight ridge needs no slopes to correct it
+    points[off], gaps[off], _ = match(divergence, points[off], free)
+    tolerances = divergence.tolerances(points)
+    same = divergence.allows(points) & (gaps <= tolerances)
     same, tolerances = same.reshape(len(pivots), -1), tolerances.reshape(len(pivots), -1)
     is_plain = same[:, :2].any(axis=1) & ~(same & (tolerances > BLURRED)).any(axis=1)
-    points = found.points.reshape(*same.shape, -1)
+    points = points.reshape(*same.shape, -1)
     plain = {pivots[i]: points[i, same[i]] for i in np.flatnonzero(is_plain)}
     return plain, float(tolerances[same & is_plain[:, None]].max(initial=0))
 

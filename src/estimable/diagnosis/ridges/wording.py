@@ -48,7 +48,6 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
         bare = bool(np.all(terms.shape[rows] == LOGARITHM))
         for unit in _units(exact, logged, bare):
             yield _formula(forms, [weight / unit for weight in exact], logged)
-        return
     # The weight that is to be 1 is the one that leaves the others shortest.
     choices = ratios[order] / ratios[order[: logged or None], None]
     best = choices[_digits(choices, slack).sum(axis=1).argmin()]
@@ -56,12 +55,15 @@ def formulas(terms: Terms, rows: Indices, weights: Array, slack: float) -> Itera
     # A long number may be the estimable value itself: a / (b + 3) = k also keeps a - k * b at 3k.
     if len(rows) == 2 and not logged:
         offsets = -(best @ terms.level[rows[order]]) / best
+        most = _SHORT if tidy.all() else min(int(length) - 1, _SHORT)
         for below, offset in enumerate(offsets):
-            if abs(offset) > 0 and _digits(offset, slack) < min(int(length), _SHORT + 1):
+            if abs(offset) > 0 and _digits(offset, slack) <= most:
                 shift = _rounded(abs(offset), _SHORT)
                 base = forms[below] + shift if offset > 0 else forms[below] - shift
-                yield forms[1 - below] / base
-    if length <= _SHORT or logged in (0, len(rows)):
+                above = forms[1 - below]
+                is_reciprocal = above.op == "divide" and above.args[0] is ONE
+                yield above.args[1] * base if is_reciprocal else above / base
+    if not tidy.all() and (length <= _SHORT or logged in (0, len(rows))):
         for digits in range(1, _MOST_DIGITS + 1):
             yield _formula(forms, [_rounded(ratio, digits) for ratio in best], logged)
 

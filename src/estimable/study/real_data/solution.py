@@ -6,6 +6,7 @@ import numpy as np
 
 from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.verdict import diagnose
+from estimable.diagnosis.weakness import with_errors
 from estimable.estimation import intervals
 from estimable.estimation.maxima import SAME_HEIGHT, distances, whitening
 from estimable.estimation.posterior import Posterior
@@ -89,6 +90,7 @@ def estimated(observations: Observations, problem: Problem) -> Solution:
     derived = {**structure.derived, **_combinations(structure, horizon)}
     posterior = replace(found.posterior, space=Space(replace(structure, derived=derived)))
     estimates = _estimates(posterior, found, horizon)
+    horizon = with_errors(horizon, {name: _error(each) for name, each in estimates.items()})
     return Solution(
         problem,
         found.ends.values[0],
@@ -100,6 +102,15 @@ def estimated(observations: Observations, problem: Problem) -> Solution:
         starts=len(found.heights),
         agreeing_starts=int((found.heights > found.heights.max() - AGREEING).sum()),
     )
+
+
+def _error(estimate: Estimate) -> float | None:
+    """The standard error that would give an interval as wide as the profile's."""
+    if estimate.interval != "profile":
+        return None
+    if estimate.lower is None or estimate.upper is None:
+        return np.inf
+    return (estimate.upper - estimate.lower) / (2 * np.sqrt(2 * intervals.CUTOFF))
 
 
 def _is_stepped(quantity: Quantity) -> bool:
