@@ -58,7 +58,7 @@ def _by_refining(scenario: Scenario) -> Evidence:
     for pair, _ in groupby(pairs):
         divergence = scenario.divergence(*pair)
         spectrum = find_spectrum(divergence)
-        if spectrum.solid == scenario.size:
+        if spectrum.is_settled:
             break
     return Evidence(divergence, spectrum, flat_directions(scenario, divergence, spectrum))
 

@@ -25,6 +25,7 @@ class Spectrum:
 
     directions: Floats  # (p, p)
     scores: Floats  # (rows, p): the slope of each row along each direction
+    discrepancy: Floats  # (p,): the share of each one's error that is not mere rounding
 
     @property
     def ratios(self) -> Floats:
@@ -34,6 +35,11 @@ class Spectrum:
     @property
     def solid(self) -> int:
         return int((self.ratios > SOLID).sum())
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether a finer likelihood could show no more: both are flat where either is."""
+        return bool((self.discrepancy[self.solid :] < 1 / SOLID).all())
 
     @property
     def whitened(self) -> Floats:
@@ -53,7 +59,7 @@ def find_spectrum(divergence: Divergence) -> Spectrum:
     # The generalised SVD of the slopes and their errors.
     unit = np.linalg.inv(triangular(error / floor, np.eye(len(floor)))) / floor[:, None]
     directions = unit @ np.linalg.svd(triangular(scores @ unit))[2].T
-    return Spectrum(directions, scores @ directions)
+    return Spectrum(directions, scores @ directions, np.linalg.norm(error @ directions, axis=0))
 
 
 def describe(spectrum: Spectrum, names: list[str], rank: int) -> list[Direction]:

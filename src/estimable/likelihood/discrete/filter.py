@@ -1,6 +1,6 @@
-"""The forward algorithm of a hidden Markov model, its smoother, and its most probable path."""
+"""The forward algorithm of a hidden Markov model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,11 @@ import numpy as np
 from estimable.arrays import Floats, Indices
 from estimable.likelihood.discrete.chain import following
 from estimable.likelihood.discrete.form import Form
-from estimable.likelihood.discrete.layout import Edges, Layout
+from estimable.likelihood.discrete.layout import Edges, Layout, distinct
 from estimable.likelihood.grid.forward import (
     HIGHEST,
     NEVER,
     Belief,
-    backward,
     constant,
     flattened,
     forward,
@@ -21,12 +20,14 @@ from estimable.likelihood.grid.forward import (
 )
 from estimable.likelihood.kernel import Context, Values, is_coefficient
 from estimable.symbolic.backend import Array
-from estimable.symbolic.expression import ZERO, Expr
+from estimable.symbolic.expression import ZERO, Expr, walk
+from estimable.symbolic.tangents import directions_of
 
 # For each value of a count, the rounding error of the sum of its chances. More is mass cut off.
 ROUNDING = 1e-14
 # While every row has this weight before each observation, none that underflows can matter.
 DRY = 1e-100
+MANY_CELLS = 12  # from which on it pays to look for repeated data
 
 
 class Filter:
@@ -55,86 +56,6 @@ class Filter:
             return terms, last.nodes[-1] if self._flat else self.xp.zeros(self.lanes)
         weights, _ = flattened(self.backend, last._replace(mass=self._fix(last.mass)), 1)
         return terms, (weights * last.nodes[-1]).sum(axis=0)
-
-    def smooth(self, codes: Mapping[str, Floats] = {}) -> list[Floats]:
-        """On NumPy: the states' means, variances and values on the most probable path; then, for
-        each state in `codes`, the chances of those values."""
-        names = [name for name, _ in self.form.states]
-
-        def advance(step: Indices, before: Belief) -> Belief:
-            after = self._advance(step, before)
-            if step:
-                return after
-            # The state before the first step is no part of the path, so it stays summed out.
-            reached = after.mass > 0
-            level = after.level + np.log(np.where(reached, after.mass, 1))
-            return Belief(1.0 * reached, level, after.nodes)
-
-        def retreat(step: Indices, before: Belief, _: Belief, rows: Floats) -> Array:
-            data, beliefs, tables = self.context.at(step), [before], []
-            for edges in self.layout.step:
-                if tables:
-                    beliefs.append(
-                        self._through(self.layout.step[len(tables) - 1], tables[-1], beliefs[-1])
-                    )
-                tables.append(self._table(edges, data, beliefs[-1].nodes))
-            found: dict[str, list[Floats]] = {}
-            for edges, table, belief in reversed(
-                [*zip(self.layout.step, tables, beliefs, strict=True)]
-            ):
-                flows = _flows(edges, table, belief)
-                chances, path = weights = self._shares(flows) * rows[:, None]
-                values = self._in_cells(edges, [*edges.stage.states.values()], data, belief.nodes)
-                for state, value in zip(edges.stage.states, values, strict=True):
-                    on_edges = np.where((chances > 0) | (path > 0), edges.from_cells(value), 0)
-                    mean = (chances * on_edges).sum(axis=(0, 1))
-                    variance = (chances * (on_edges - mean) ** 2).sum(axis=(0, 1))
-                    mode = (path * on_edges).sum(axis=(0, 1))
-                    found[state] = [mean, variance, mode if state in self.form.discrete else mean]
-                    if state in codes:
-                        which = np.searchsorted(codes[state], value.ravel())[edges.cell]
-                        found[state].append(_added(chances, which, len(codes[state])))
-                rows = np.stack([_added(part, edges.source, edges.size) for part in weights])
-            moments = [found[state][moment] for moment in range(3) for state in names]
-            return rows, [*moments, *(found[state][3] for state in codes)]
-
-        shapes = [self.lanes] * 3 * len(names) + [
-            (len(each), *self.lanes) for each in codes.values()
-        ]
-        return backward(self.context, self._start(), advance, 1, self._shares, retreat, shapes)
-
-    def expected(self) -> list[Floats]:
-        """On NumPy: the mean of each state at each step, given the steps before it."""
-
-        def retreat(step: Indices, belief: Belief, *_: Array) -> Array:
-            data, found = self.context.at(step), {}
-            for edges in self.layout.step:
-                table = self._table(edges, data, belief.nodes)
-                if not edges.stage.draw:  # this step's observations are not yet known
-                    table = Belief(1.0 * self._spread(edges.real), self._spread(0.0 * edges.real))
-                chances, _ = flattened(self.backend, _flows(edges, table, belief), 2)
-                values = self._in_cells(edges, [*edges.stage.states.values()], data, belief.nodes)
-                for state, value in zip(edges.stage.states, values, strict=True):
-                    parts = np.where(chances > 0, chances * edges.from_cells(value), 0)
-                    found[state] = parts.sum(axis=(0, 1)) / chances.sum(axis=(0, 1))
-                belief = self._through(edges, table, belief)
-            return None, [found[name] for name, _ in self.form.states]
-
-        shapes = [self.lanes] * len(self.form.states)
-        return backward(
-            self.context, self._start(), self._advance, 1, lambda _: None, retreat, shapes
-        )
-
-    def _shares(self, belief: Belief) -> Floats:
-        """Along the first axis: each entry's share of the weight, and 1 at that on the best path.
-        A level is always the log density of the best path that leads there."""
-        if len(belief.mass) == 1:
-            return np.ones((2, *belief.mass.shape))
-        weights, _ = flattened(self.backend, belief, 1)
-        best = np.where(belief.mass > 0, belief.level, NEVER).argmax(axis=0)
-        entries = np.arange(len(weights)).reshape(-1, *[1] * best.ndim)
-        total = weights.sum(axis=0)
-        return np.stack([weights / np.where(total > 0, total, 1), entries == best])
 
     def _start(self) -> Belief:
         layout, zeros = self.layout, self.xp.zeros((1, *self.lanes))
@@ -171,7 +92,7 @@ class Filter:
         after = self._moved(edges, table, belief)
         nodes = list(belief.nodes[: len(belief.nodes) - (self._flat or self.layout.is_cut)])
         if nodes:  # all the ways to a row that are possible agree on its valued carries
-            way = (_flows(edges, table, belief).mass > 0).argmax(axis=0)
+            way = (flows_of(edges, table, belief).mass > 0).argmax(axis=0)
             rows = self.xp.asarray(edges.source)[way, self._spread(np.arange(len(way)))]
             nodes = [self.xp.take_along_axis(x, rows, 0) for x in nodes]
         if self.layout.is_cut:
@@ -206,7 +127,7 @@ class Filter:
             weights, top = flattened(self.backend, belief, 1)
             mass = (matrix @ weights.swapaxes(0, 1)).swapaxes(0, 1)
             return Belief(mass, np.broadcast_to(top, mass.shape))
-        flows = _flows(edges, table, belief)
+        flows = flows_of(edges, table, belief)
         if len(flows.mass) == 1:
             return Belief(flows.mass[0], flows.level if self._flat else flows.level[0])
         weights, top = flattened(self.backend, flows, 1)
@@ -216,6 +137,31 @@ class Filter:
         """The factor in each cell."""
         if edges in self._still:
             return self._still[edges]
+        if len(self.lanes) == 1 or len(edges.real) < MANY_CELLS or edges.stage.is_valued:
+            return self._tabulated(edges, data, nodes)
+        # Counts repeat, so series with equal parameters need only their distinct values tabulated.
+        used = [x for x in walk(edges.stage.roots) if x in data and np.shape(data[x])[-1] > 1]
+        if not used or directions_of([data[x] for x in used]):
+            return self._tabulated(edges, data, nodes)
+        columns = [data[x].ravel() for x in used]
+        codes, first = distinct(columns, len(columns[0]), rounded=False)
+        if 2 * len(first) > self.lanes[1]:
+            return self._tabulated(edges, data, nodes)
+        few = {x: column[None, first] for x, column in zip(used, columns, strict=True)}
+        places = codes.reshape(self.lanes) + len(first) * np.arange(self.lanes[0])[:, None]
+        mass, level = (
+            np.take(self._by_group(part, len(first)), places, axis=-1)
+            for part in self._tabulated(edges, {**data, **few}, nodes)[:2]
+        )
+        return Belief(mass, level)
+
+    def _by_group(self, part: Array, count: int) -> Array:
+        """With the last two axes, of the groups and of so many values, as one."""
+        return self._shaped(part, (*part.shape[:-2], self.lanes[0], count)).reshape(
+            *part.shape[:-2], -1
+        )
+
+    def _tabulated(self, edges: Edges, data: Values, nodes: Sequence[Array]) -> Belief:
         xp, stage, real = self.xp, edges.stage, self._spread(edges.real)
         if self._flat and stage.chance:
             (chance,) = self._in_cells(edges, [stage.chance], data, nodes)
@@ -256,17 +202,8 @@ def _is_still(edges: Edges) -> bool:
     return all(map(is_coefficient, (stage.log.symbols | stage.vanishing.symbols) - {*edges.cells}))
 
 
-def _flows(edges: Edges, table: Belief, belief: Belief) -> Belief:
+def flows_of(edges: Edges, table: Belief, belief: Belief) -> Belief:
     mass = edges.from_rows(belief.mass) * edges.from_cells(table.mass)
     if belief.level.ndim < belief.mass.ndim:
         return Belief(mass, belief.level + table.level)
     return Belief(mass, edges.from_rows(belief.level) + edges.from_cells(table.level))
-
-
-def _added(weights: Floats, index: Indices, size: int) -> Floats:
-    """The sums, over the first two axes, of the weights that share an index."""
-    lanes = weights[0, 0].size
-    places = index.reshape(-1, 1) * lanes + np.arange(lanes)
-    return np.bincount(places.ravel(), weights.ravel(), size * lanes).reshape(
-        size, *weights.shape[2:]
-    )

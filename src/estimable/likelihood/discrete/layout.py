@@ -153,7 +153,7 @@ class Layout:
         for stage in stages:
             source, values, border, is_cut = self._branched(stage, columns, size)
             live = _evaluated(stage.live, values, len(source))
-            target, first = _distinct(live, len(source))
+            target, first = distinct(live, len(source))
             columns = {part: x[first] for part, x in zip(stage.live, live, strict=True)}
             if stage is stages[-1]:
                 rows = np.round([x[first] for x in live], DIGITS).reshape(len(live), len(first)).T
@@ -213,7 +213,7 @@ def _padded(
     places = np.where(real, np.cumsum(counts) - counts + depth, 0)
     edge = np.argsort(target, kind="stable")[places].ravel()
     parts = [x[edge] for x in _evaluated(list(stage.cells), values, len(source))]
-    cell, first = _distinct([*parts, real.ravel(), source[edge] * stage.is_valued], len(edge))
+    cell, first = distinct([*parts, real.ravel(), source[edge] * stage.is_valued], len(edge))
     return Edges(
         stage,
         size,
@@ -231,11 +231,13 @@ def _evaluated(roots: Sequence[Expr], values: Columns, size: int) -> list[Floats
     return [np.broadcast_to(x, size) for x in Program(roots, given=values)(values)]
 
 
-def _distinct(columns: Sequence[Array], size: int) -> tuple[Indices, Indices]:
+def distinct(columns: Sequence[Array], size: int, rounded: bool = True) -> tuple[Indices, Indices]:
     """A number for each distinct row, in their order, and where each first stands."""
     codes = np.zeros(size, np.intp)
     for column in columns:
-        levels, own = np.unique(np.round(column * 1.0, DIGITS), return_inverse=True)
+        levels, own = np.unique(
+            np.round(column * 1.0, DIGITS) if rounded else column, return_inverse=True
+        )
         codes = codes * len(levels) + own
         if codes.max(initial=0) > size:
             codes = np.unique(codes, return_inverse=True)[1]

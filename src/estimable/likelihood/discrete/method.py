@@ -9,10 +9,10 @@ import numpy as np
 
 from estimable.arrays import Floats, Indices
 from estimable.likelihood.alike import opens_a_run
-from estimable.likelihood.data import ONLY
 from estimable.likelihood.discrete.filter import Filter
 from estimable.likelihood.discrete.form import Form, discrete_form, discrete_names, too_many
 from estimable.likelihood.discrete.layout import MOST_EDGES, MOST_STATES, Layout, TooLarge, stages
+from estimable.likelihood.discrete.smoother import Smoother
 from estimable.likelihood.kernel import Context, Kernel, Lanes, Recursion, work
 from estimable.likelihood.method import Chances, Method
 from estimable.likelihood.step import Step
@@ -27,19 +27,20 @@ ROUGH = 1e-3  # asked of inner solvers, in a trial
 NEGLIGIBLE = 1e-15  # the chance, given the data, of reaching the value where a count is cut off
 UNDERFLOW = -500.0  # a step this unlikely may hinge on weights that a matrix product loses
 # Far from the true values a sum may grow so many times dearer, or to so many edges, but no more.
-MOST_GROWTH, ALWAYS_AFFORDABLE = 64, 2**13
+MOST_GROWTH, ALWAYS_AFFORDABLE = 32, 2**11
 LEAST_SHARED = 8  # series with equal parameters, from which on it pays to tabulate once for all
 EDGE_COST = 8  # multiplications
-CELLS_IN_A_CALL = 2**20  # of the largest array
+CELLS_IN_CACHE, CELLS_IN_MEMORY = 2**17, 2**20  # of the largest array, to filter and to smooth
 
-type Task = Callable[[Filter], list[Floats]]
+type Task = Callable[[Smoother], list[Floats]]
 
 
 def discrete_ladder(step: Step, build: Callable[..., Discrete]) -> list[Discrete]:
     """One exact method; or, beside normal disturbances that are hidden, ever finer ones."""
     ladder: list[Discrete] = []
-    data = step.data.subset(1, 20)
-    trial = Lanes(data, true_values(data.structure)[None], ONLY, False, ROUGH)
+    data = step.data.subset(8, 20)
+    index = np.arange(data.count) * data.structure.series
+    trial = Lanes(data, np.tile(true_values(data.structure), (data.count, 1)), index, False, ROUGH)
     for nodes in NODES:
         form = discrete_form(step, nodes)
         cap = first_cap(step, form)
@@ -107,12 +108,13 @@ class Discrete(Method):
         """Whether the quick filter serves these lanes."""
         if self._first.is_cut:
             return not self.form.valued
-        return not self._in_groups(lanes, self._first, True)[1].any()
+        lasting = any(carry.next is carry.symbol for carry in self.form.counted)
+        return not (lasting or self._in_groups(lanes, self._first, True)[1].any())
 
     def smooth(self, lanes: Lanes) -> Sequence[Array]:
         found = np.full((3 * len(self.form.states), lanes.data.steps, len(lanes.index)), np.nan)
         for chosen, layout in self._needs(lanes):
-            found[..., chosen] = self._smoothed(_subset(lanes, chosen), layout, Filter.smooth)
+            found[..., chosen] = self._smoothed(_subset(lanes, chosen), layout, Smoother.smooth)
         return list(found)
 
     def probabilities(self, lanes: Lanes) -> dict[str, Chances]:
@@ -132,7 +134,7 @@ class Discrete(Method):
 
     def expected(self, lanes: Lanes) -> Floats:
         """Each state's mean given the earlier steps: (states, steps, lanes)."""
-        return np.array(self._smoothed(lanes, self._needs(lanes)[-1][1], Filter.expected))
+        return np.array(self._smoothed(lanes, self._needs(lanes)[-1][1], Smoother.expected))
 
     def _needs(self, lanes: Lanes) -> list[tuple[Indices, Layout]]:
         """Lanes with the layout that they need, the largest last."""
@@ -188,7 +190,7 @@ class Discrete(Method):
             e.source.shape[1] if quick and layout.is_cut and e.matrix else e.source.size
             for e in layout.step
         )
-        room = max(1, CELLS_IN_A_CALL // (1 + directions_of([lanes.theta])))
+        room = max(CELLS_IN_CACHE // (1 + directions_of([lanes.theta])), layout.edges)
         groups, places = _groups(lanes.theta, max(1, room // size))
         count = max(1, room // max(size * groups.shape[1], layout.edges))
         parts = []
@@ -201,7 +203,7 @@ class Discrete(Method):
 
     def _smoothed(self, lanes: Lanes, layout: Layout, task: Task) -> list[Floats]:
         held = max(layout.edges, layout.size * lanes.data.steps // 8)
-        count, everyone = max(1, CELLS_IN_A_CALL // held), np.arange(len(lanes.index))
+        count, everyone = max(1, CELLS_IN_MEMORY // held), np.arange(len(lanes.index))
         parts = [
             self._smoother(_subset(lanes, chosen), layout, task)
             for chosen in np.split(everyone, range(count, len(everyone), count))
@@ -249,7 +251,7 @@ class Discrete(Method):
         return terms[:steps], risk.reshape(groups, fold, shared).max(axis=1).ravel()
 
     def _backward(self, context: Context, layout: Layout, task: Task) -> list[Floats]:
-        return task(Filter(self._with_known(context), self.form, layout, (context.width,), False))
+        return task(Smoother(self._with_known(context), self.form, layout, (context.width,), False))
 
 
 def _subset(lanes: Lanes, chosen: Indices) -> Lanes:
