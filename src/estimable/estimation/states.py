@@ -11,6 +11,8 @@ from estimable.likelihood.step import Hidden
 from estimable.symbolic.backend import NUMPY
 from estimable.symbolic.operations import OPERATIONS
 
+VOTERS = 8  # evenly resampled nodes, which suffice to tell a discrete state's likeliest value
+
 
 def as_written(states: Sequence[Hidden], working: Floats) -> Floats:
     """The first axis runs over the states."""
@@ -42,23 +44,18 @@ def marginal_state_modes(
     An `exact` smoother, run once at each posterior's centre, adds the skew that Laplace lacks.
     """
     data, count = smoother.data, nodes.shape[1]
-    series, discrete = data.structure.series, smoother.method.discrete
+    series = data.structure.series
     modes = np.empty((len(states), data.steps, len(which), series))
     batch = max(1, 2**18 // (count * data.steps * series * len(states)), 2048 // (count * series))
     for start in range(0, len(which), batch):
         part = slice(start, start + batch)
         theta = nodes[part].swapaxes(0, 1).reshape(-1, nodes.shape[2])
-        sets = np.tile(which[part], count)
-        found = smoother.probabilities(theta, data.lanes(sets)) if discrete else {}
+        found = _most_probable(smoother, nodes[part], weights[part], which[part])
         for i, state in enumerate(states):
-            if state.name in found:
-                values, chances = found[state.name]
-                chances = chances.reshape(*chances.shape[:2], count, -1, series)
-                mixed = np.nansum(chances * weights[part].T[..., None], axis=2)
-                modes[i, :, part] = values[mixed.argmax(axis=1)]
+            modes[i, :, part] = found.get(state.name, np.nan)
         if len(found) == len(states):
             continue
-        moments = smoother.smooth(theta, sets)
+        moments = smoother.smooth(theta, np.tile(which[part], count))
         shape = (len(states), data.steps, count, -1, series)
         smoothed = Smoothed(*(moment.reshape(shape) for moment in moments))
         if exact:
@@ -71,6 +68,22 @@ def marginal_state_modes(
                 own = Smoothed(*(moment[i] for moment in smoothed))
                 modes[i, :, part] = _mixture_mode(own, weights[part].T[..., None], state.link)
     return as_written(states, modes).transpose(2, 3, 1, 0)
+
+
+def _most_probable(
+    smoother: Likelihood, nodes: Floats, weights: Floats, which: Indices
+) -> dict[str, Floats]:
+    """Each discrete state's likeliest value over the nodes: (steps, n, series)."""
+    if not smoother.method.discrete:
+        return {}
+    shares = np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
+    taken = (shares[:, None] >= ((np.arange(VOTERS) + 0.5) / VOTERS)[:, None]).argmax(axis=2)
+    theta = np.take_along_axis(nodes, taken[..., None], axis=1).reshape(-1, nodes.shape[2])
+    found = smoother.probabilities(theta, smoother.data.lanes(which.repeat(VOTERS)))
+    return {
+        name: values[np.nansum(x.reshape(*x.shape[:2], len(which), VOTERS, -1), 3).argmax(axis=1)]
+        for name, (values, x) in found.items()
+    }
 
 
 def _most_central(nodes: Floats, weights: Floats) -> Indices:

@@ -118,19 +118,19 @@ class Discrete(Method):
         return list(found)
 
     def probabilities(self, lanes: Lanes) -> dict[str, Chances]:
-        layout = self._needs(lanes)[-1][1]
+        needs, moments = self._needs(lanes), 3 * len(self.form.states)
         codes = {
             state: np.unique(edges.cells[value])
-            for edges in layout.step
+            for edges in needs[-1][1].step
             for state, value in edges.stage.states.items()
             if state in self.form.discrete
         }
-        chances = self._smoothed(
-            lanes, layout, lambda own: own.smooth(codes)[3 * len(self.form.states) :]
-        )
-        return {
-            state: Chances(codes[state], own) for state, own in zip(codes, chances, strict=True)
-        }
+        found = [np.empty((lanes.data.steps, len(x), len(lanes.index))) for x in codes.values()]
+        for chosen, layout in needs:
+            parts = self._smoothed(_subset(lanes, chosen), layout, lambda own: own.smooth(codes))
+            for whole, part in zip(found, parts[moments:], strict=True):
+                whole[..., chosen] = part
+        return {state: Chances(codes[state], own) for state, own in zip(codes, found, strict=True)}
 
     def expected(self, lanes: Lanes) -> Floats:
         """Each state's mean given the earlier steps: (states, steps, lanes)."""
