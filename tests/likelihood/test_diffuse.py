@@ -7,7 +7,7 @@ from known import build, log_likelihoods, lost, positive, quick, random_data, st
 from scipy import stats
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
-from estimable import ModelError
+from estimable import ModelError, fit
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
 from estimable.model.simulate import true_values
@@ -106,3 +106,18 @@ def test_a_diffuse_start_is_refused_where_the_model_is_not_linear():
     )
     with pytest.raises(ModelError, match="linear with normal noise"):
         quick(model, 10)
+
+
+def test_a_very_wide_start_gives_the_fit_of_a_diffuse_one():
+    def trend(**initial):
+        return build(
+            "x[t] = x[t-1] + b[t-1]; b[t] = b[t-1] + z * eta[t]; y[t] = x[t] + r * eps[t]",
+            noise="eta eps",
+            parameters={"z": positive(0.002), "r": positive(0.02)},
+            initial=initial,
+        )
+
+    models = trend(x="diffuse", b="diffuse"), trend(x="1e4 * eps", b="1e4 * eta")
+    table = {"y": 5 + dense.observations(random_data(models[0], 150))[0]}
+    diffuse, wide = (fit(model, table).summary()[["estimate", "sd"]] for model in models)
+    np.testing.assert_allclose(wide, diffuse, rtol=0.01)

@@ -53,6 +53,14 @@ class Dense:
         )
         return np.moveaxis(both, 0, 2)
 
+    def vagueness(self, lanes: Lanes) -> float:
+        """How many times the start's variance in an observation exceeds that of the noise."""
+        with np.errstate(all="ignore"):
+            start, blocks, _, measured, *_ = self.system(lanes, np.zeros((1, 1), dtype=np.intp))
+            parts = blocks.slope @ start.root[:, None], blocks.loading
+            inherited, own = ((x[:, :, : measured.shape[-1]] ** 2).sum(axis=-1) for x in parts)
+            return float(np.where(own > 0, inherited / own, 0).max())
+
     @cached_property
     def _with_states(self) -> System:
         return System(self.form, [state.working for state in self.form.states])
@@ -132,8 +140,9 @@ def _predicted(system: Evaluated) -> Floats:
     for block, update in enumerate(updates(system)):
         rows = system.rows(block, mean)
         errors, mean = update.apply(rows)
-        earlier = np.where(step[:, None] < step, update.apply(update.prior[..., :split])[0], 0)
-        variance = np.diagonal(update.prior, 0, 1, 2)[:, :split] - (earlier**2).sum(axis=1)
+        own, white = update.spread[:, :split], update.apply(update.spread)[0]
+        earlier = np.where(step[:, None] < step, white @ own.mT, 0)
+        variance = ((own - earlier.mT @ white) ** 2).sum(axis=2)
         variance = np.where(update.vague[:, :split].any(axis=2), np.inf, variance)
         moments.append(
             np.broadcast_arrays(rows[:, :split] - earlier.mT @ errors, variance[..., None])
@@ -147,13 +156,12 @@ def _smoothed(system: Evaluated) -> Array:
     Diffuse values are filtered as further members with no data, and estimated by least squares
     at the end (de Jong, 1991).
     """
-    mean, covariance, diffuse = system.start
+    mean, root, diffuse = system.start
     count, shape = diffuse.shape[-1], system.measured.shape[1:]
     step = np.arange(np.prod(shape)).reshape(shape) * system.blocks.length // shape[1]
     system = system._replace(measured=system.measured & (step < system.steps))  # not the padding
     if count:
-        spread = diffuse * _modest_sds(system)
-        proper = Belief(mean, covariance + spread @ spread.mT, diffuse[..., :0])
+        proper = Belief(mean, joined([root, diffuse * _modest_sds(system)], -1), diffuse[..., :0])
         system = system._replace(start=proper)
     errors, means, variances = _smoothed_columns(system, diffuse)
     if count:
@@ -170,8 +178,10 @@ def _smoothed_columns(system: Evaluated, more: Array) -> tuple[Array, Array, Arr
         rows = joined([own, at(system.blocks.slope, block) @ more], axis=-1)
         error, after = update.apply(rows)
         mean, more = after[..., : own.shape[-1]], after[..., own.shape[-1] :]
-        with_errors, cross = update.apply(update.prior[..., :split])
-        variance = np.diagonal(update.prior, 0, 1, 2)[:, :split] - (with_errors**2).sum(axis=1)
+        white, state = update.apply(update.spread)
+        with_errors = white @ update.spread[:, :split].mT
+        rest = update.spread[:, :split] - with_errors.mT @ white
+        variance, cross = (rest**2).sum(axis=2), state @ rest.mT
         reading, passing = update.apply(at(system.blocks.slope, block))
         filtered = rows[:, :split] - with_errors.mT @ error
         history.append((error, filtered, variance, cross, reading, passing))

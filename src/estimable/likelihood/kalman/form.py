@@ -21,9 +21,6 @@ from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.expression import ONE, ZERO, Expr, apply, log, substitute, symbol
 from estimable.symbolic.invert import expand_logs, log_abs, peel, split_exp
 
-# What is left of a variance is all rounding error below this share, and the data have no density.
-SINGULAR = 1e-14
-
 
 @dataclass(frozen=True)
 class Reading:

@@ -1,17 +1,23 @@
 """The exact likelihood where the hidden states are linear and Gaussian: one filter in two forms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from estimable.likelihood.kalman.dense import Dense
 from estimable.likelihood.kalman.form import Linear
 from estimable.likelihood.kalman.scalar import Scalar
 from estimable.likelihood.kernel import Lanes
 from estimable.likelihood.method import Method
+from estimable.model.simulate import true_values
+from estimable.model.structure import Structure
 from estimable.symbolic.backend import Array
 
 # From this many states and observations on, a scalar graph is slow to build, compile and run.
 LARGE = 8
+# The scalar filter loses as many digits as the start is vague. Beyond this, a curvature suffers.
+VAGUE = 1e6
 # Measured times, in NumPy calls on short arrays: of the dense filter's call, and of each group of
 # lanes in it. A call on so many lanes takes twice as long as one on a single lane.
 DENSE_CALL, DENSE_GROUP, LANES_IN_A_CALL = 2500, 100, 1000
@@ -26,6 +32,7 @@ class Kalman(Method):
         self.form, self.has_joint = form, form.joint is not None
         self._size = len(form.latent) + len(form.readings)
         self._is_small = self._size < LARGE and not form.diffuse
+        self._vague: WeakKeyDictionary[Structure, bool] = WeakKeyDictionary()
 
     @property
     def cost(self) -> int:
@@ -45,8 +52,15 @@ class Kalman(Method):
     def scalar(self) -> Scalar:
         return Scalar(self.form)
 
+    def _is_vague(self, lanes: Lanes) -> bool:
+        structure = lanes.data.structure
+        if structure.initial_noise and structure not in self._vague:
+            at_truth = replace(lanes, theta=true_values(structure)[None])
+            self._vague[structure] = self.dense.vagueness(at_truth) > VAGUE
+        return self._vague.get(structure, False)
+
     def _quickest(self, lanes: Lanes) -> Dense | Scalar:
-        if not self._is_small:
+        if not self._is_small or self._is_vague(lanes):
             return self.dense
         if lanes.compiled:
             return self.scalar

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from estimable.likelihood.density import LOG_2PI
-from estimable.likelihood.kalman.form import SINGULAR, Linear
+from estimable.likelihood.kalman.form import Linear
 from estimable.likelihood.kernel import JOINT, Context, Kernel, Lanes, Recursion, work
 from estimable.likelihood.step import Carry
 from estimable.likelihood.terms import Terms
@@ -21,6 +21,8 @@ from estimable.symbolic.expression import ZERO, Expr, log, substitute, symbol, t
 
 # XLA fuses a larger filter's operations slowly, and into code that repeats much of the work.
 MOST_FUSED = 600
+# What is left of a variance is all rounding error below this share, and the data have no density.
+SINGULAR = 1e-14
 
 
 class Scalar:

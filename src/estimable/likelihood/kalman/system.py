@@ -146,7 +146,7 @@ class Belief(NamedTuple):
     """The state is Gaussian, plus `diffuse` times values of which nothing is known."""
 
     mean: Array  # (groups, states, members)
-    covariance: Array  # (groups, states, states)
+    root: Array  # (groups, states, columns): of its covariance
     diffuse: Array  # (groups, states, unknown values)
 
 
@@ -233,7 +233,7 @@ class System:
             return np.moveaxis(values.reshape(*members.shape, *values.shape[1:]), 1, -1)
 
         root, diffuse = (table(first)[:, 0] for table in self._start[1:])
-        start = Belief(each(self._start[0])[:, 0], root @ root.mT, diffuse)
+        start = Belief(each(self._start[0])[:, 0], root, diffuse)
         blocks = Blocks(self._slope(first), self._loading(first), each(self._offset))
         blocks = blocks if stepwise else blocks.lengthened(steps)
         measured = self._measured(first)[..., 0] != 0

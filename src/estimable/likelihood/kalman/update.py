@@ -1,23 +1,26 @@
 """What the observations of one block do to the belief in the state, whatever their values.
 
-Nothing is added to any diagonal: a variance that vanishes gives NaN.
+Covariances are kept as square roots, so that a vague start costs half as many digits. Nothing is
+added to any diagonal: a variance that vanishes gives NaN.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from estimable.arrays import Flags, Floats
-from estimable.likelihood.kalman.form import SINGULAR
-from estimable.likelihood.kalman.system import Evaluated, at
+from estimable.likelihood.kalman.system import Evaluated, at, joined
+from estimable.numerics.square_roots import triangular
 from estimable.stopping import checkpoint
 from estimable.symbolic.backend import Array
-from estimable.symbolic.tangents import Dual, value_of
+from estimable.symbolic.tangents import Dual, as_dual, directions_of, value_of
 
 # A covariance has settled once a block moves it by this share of the tolerance. The margin is for
 # the many blocks in which it would still creep on.
 _SETTLED = 1e-3
+# What is left of a standard deviation is all rounding error below this share.
+_SINGULAR = 1e-12
 # A sum of loadings on diffuse values has cancelled if it is below this share of its terms.
 _CANCELLED = 1e-9
 
@@ -26,7 +29,7 @@ class Update(NamedTuple):
     """An observation that pins down a diffuse value is a *pivot*. It says nothing else, so it is
     subtracted from the other rows until they are free of that value, and then set aside."""
 
-    prior: Array  # (groups, rows, rows): the covariance before the observations
+    spread: Array  # (groups, rows, columns): a root of their covariance, before the observations
     vague: Floats  # (groups, rows, diffuse values): the loadings before the observations
     kept: Flags  # (groups, rows, 1): all but the observations that are missing
     elimination: Array | None  # (groups, rows, rows), in a block with pivots
@@ -34,7 +37,7 @@ class Update(NamedTuple):
     used: Flags  # (groups, observed, 1): measured, and no pivot
     whitener: Array  # (groups, observed, observed): the inverse of a Cholesky factor
     gain: Array  # (groups, states, observed): the state's covariance with the whitened rows
-    covariance: Array  # of the next state
+    root: Array  # of the next state's covariance
 
     def apply(self, rows: Array) -> tuple[Array, Array]:
         """From the rows' means: the standardised errors of prediction, and the next state."""
@@ -50,39 +53,50 @@ class Update(NamedTuple):
 
 def updates(system: Evaluated) -> Iterator[Update]:
     """One for each block. Once the recursion has settled, they are one and the same object."""
-    slopes, loadings = system.blocks.slope, system.blocks.loading
-    noises, measured = loadings @ loadings.mT, system.measured
+    slopes, loadings, measured = system.blocks.slope, system.blocks.loading, system.measured
+    loadings = _triangle(loadings) if loadings.shape[1] == 1 else loadings
     changes = np.flatnonzero((measured[:, 1:] != measured[:, :-1]).any(axis=(0, 2)))
-    constant_from = max(slopes.shape[1] - 1, noises.shape[1] - 1, *(changes[-1:] + 1))
-    _, covariance, diffuse = system.start
+    constant_from = max(slopes.shape[1] - 1, loadings.shape[1] - 1, *(changes[-1:] + 1))
+    _, root, diffuse = system.start
     for block in range(system.count):
         checkpoint()
         slope = at(slopes, block)
-        prior = slope @ covariance @ slope.mT + at(noises, block)
-        update, diffuse = _update(prior, _product(slope, diffuse), measured[:, block])
+        spread = joined([slope @ root, at(loadings, block)], axis=-1)
+        update, diffuse = _update(spread, _product(slope, diffuse), measured[:, block])
         steady = block >= constant_from and not np.any(update.vague != 0)
-        if steady and _has_settled(update, covariance, _SETTLED * system.tolerance):
+        if steady and _has_settled(update, root, _SETTLED * system.tolerance):
             yield from [update] * (system.count - block)
             return
         yield update
-        covariance = update.covariance
+        root = update.root
 
 
-def _update(prior: Array, vague: Array, measured: Flags) -> tuple[Update, Array]:
+def _update(spread: Array, vague: Array, measured: Flags) -> tuple[Update, Array]:
     groups, split = measured.shape
-    kept = np.ones((groups, prior.shape[-1], 1), dtype=bool)
+    kept = np.ones((groups, spread.shape[1], 1), dtype=bool)
     kept[:, :split, 0] = measured
-    joint, elimination, pivots = prior, None, np.zeros(measured.shape)
+    rows, elimination, pivots = spread, None, np.zeros(measured.shape)
     diffuse = _only(kept, vague)
     if np.any(np.abs(value_of(diffuse)[:, :split]) > 0):
         elimination, diffuse, pivots = _eliminate(diffuse, split)
-        joint = elimination @ np.where(kept & kept.mT, prior, 0) @ elimination.mT
+        rows = elimination @ np.where(kept, spread, 0)
     used = (measured & (pivots == 0))[..., None]
-    whitener = _whitener(_only(used & used.mT, joint[:, :split, :split], np.eye(split)))
-    gain = _only(used.mT, joint[:, split:, :split]) @ whitener.mT
-    left = joint[:, split:, split:] - gain @ gain.mT
-    fields = prior, value_of(vague), kept, elimination, pivots, used, whitener, gain
-    return Update(*fields, (left + left.mT) / 2), diffuse[:, split:]
+    # A row that is not used gives way to one of independent noise.
+    if not used.all() or rows.shape[-1] < split:
+        kept_rows = joined([used, kept[:, split:]])
+        rows = joined([np.where(kept_rows, rows, 0), np.eye(rows.shape[1], split) * ~kept_rows], -1)
+    factors = _factors(_triangle(rows), split)
+    fields = spread, value_of(vague), kept, elimination, pivots, used, *factors
+    return Update(*fields), diffuse[:, split:]
+
+
+def _triangle(root: Array) -> Array:
+    """A lower triangular root of the same covariance. Its derivative, turned by the value's own
+    rotation, is no triangle, but gives that of the covariance even where this is singular."""
+    if not isinstance(root, Dual):
+        return triangular(root.mT).mT
+    rotation, upper = np.linalg.qr(root.value.mT)
+    return Dual(upper.mT, root.tangent @ rotation)
 
 
 def _only(wanted: Flags, values: Array, otherwise: Array = 0.0) -> Array:
@@ -118,39 +132,39 @@ def _eliminate(diffuse: Array, split: int) -> tuple[Array, Array, Floats]:
     return elimination, diffuse, pivots
 
 
-def _whitener(covariance: Array) -> Array:
-    matrix = value_of(covariance)
-    identity = np.eye(matrix.shape[-1])
-    valid = np.isfinite(matrix).all(axis=(1, 2), keepdims=True)
-    factor = _cholesky(_only(valid, matrix, identity))
-    left = np.diagonal(factor, 0, 1, 2) ** 2 / np.diagonal(matrix, 0, 1, 2)
-    valid &= (left > SINGULAR).all(axis=1)[:, None, None]
+def _factors(root: Array, split: int) -> tuple[Array, Array, Array]:
+    """The whitener, the gain and the state's root: the blocks of a triangular root."""
+    lower, identity = value_of(root), np.eye(split)
+    own, gain, rest = lower[:, :split, :split], lower[:, split:, :split], lower[:, split:, split:]
+    left = np.abs(np.diagonal(own, 0, 1, 2)) / np.linalg.norm(own, axis=2)
+    valid = (left > _SINGULAR).all(axis=1)[:, None, None]
     # LAPACK swaps no rows of an upper triangle, so the units of the rows do not matter.
-    whitener = _only(valid, np.linalg.inv(_only(valid, factor, identity).mT).mT, np.nan)
-    if not isinstance(covariance, Dual):
-        return whitener
-    lower_half = identity / 2 - np.tri(len(identity))
-    return Dual(whitener, lower_half * (whitener @ covariance.tangent @ whitener.mT) @ whitener)
-
-
-def _cholesky(matrices: Floats) -> Floats:
-    """Zero for each matrix that is not positive definite, where NumPy would give up on all."""
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.zeros_like(matrices)
-        return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
+    whitener = _only(valid, np.linalg.inv(_only(valid, own, identity).mT).mT, np.nan)
+    if isinstance(root, Dual):
+        near, far = np.split(whitener @ root.tangent[:, :, :split], [split], axis=-1)
+        turn = (identity / 2 - np.tri(split)) * (near + near.mT)
+        of_gain, of_rest = np.split(root.tangent[:, :, split:], [split], axis=-1)
+        whitener, gain, rest = (
+            Dual(whitener, turn @ whitener),
+            Dual(gain, of_gain + gain @ (near + turn).mT + rest @ far.mT),
+            Dual(rest, of_rest - gain @ far),
+        )
+    signs = np.sign(np.diagonal(own, 0, 1, 2))[..., None]
+    return signs * whitener, gain * signs.mT, rest
 
 
 def _has_settled(update: Update, before: Array, error: float) -> bool:
-    split = update.used.shape[1]
-    prior, change = update.prior[:, split:, split:], update.covariance - before
-    sds = np.sqrt(np.abs(np.diagonal(value_of(prior), 0, 1, 2)))
-    unit = sds[:, :, None] * sds[:, None]
-    if np.any(np.abs(value_of(change)) > error * unit):
+    spread = update.spread[:, update.used.shape[1] :]
+    sds = np.linalg.norm(value_of(spread), axis=-1, keepdims=True)
+
+    def change(part: Callable[[Array], Array]) -> Array:
+        return part(update.root) @ value_of(update.root).mT - part(before) @ value_of(before).mT
+
+    if np.any(np.abs(change(value_of)) > error * sds * sds.mT):
         return False
-    if not (isinstance(change, Dual) and isinstance(prior, Dual)):
-        return not isinstance(change, Dual)
-    rates = np.where(unit > 0, np.abs(prior.tangent) / unit, 0).max((2, 3), None, True, 0)
-    return not np.any(np.abs(change.tangent) > error * rates * unit)
+    if not (directions := directions_of([spread])):
+        return True
+    half = change(lambda root: as_dual(root, directions).tangent)
+    rates = np.where(sds > 0, np.linalg.norm(spread.tangent, axis=-1, keepdims=True) / sds, 0)
+    rate = rates.max(axis=(2, 3), keepdims=True, initial=0)
+    return not np.any(np.abs(half + half.mT) > error * rate * sds * sds.mT)
