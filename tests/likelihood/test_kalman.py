@@ -133,6 +133,27 @@ def test_an_unrelated_observation_only_adds_its_own_density(line, keys):
         assert terms.sum() == pytest.approx(exact.logpdf(y) + own.sum())
 
 
+def test_a_variable_that_is_curved_in_the_states_is_taken_along_its_tangent():
+    model = build(
+        "a[t] = a[t-1] + e1[t]; b[t] = b[t-1] + e2[t]; share[t] = c * a[t] / (a[t] + 2 * b[t]);"
+        "y[t] = a[t] + b[t] + eps[t]",
+        noise="e1 e2 eps",
+        parameters={"c": 3.0},
+        initial={"a": 100, "b": 50},
+    )
+    data = random_data(model, 20, count=1)
+    methods = Methods.of(data)
+    found = methods.main.smooth(lanes_of(data, np.array([[3.0]])))
+    (mean, root), (centre, seen) = dense.loadings(model, 20, "ab"), dense.loadings(model, 20, "y")
+    gain = root @ np.linalg.pinv(seen)
+    a, b = (mean + gain @ (dense.observations(data)[0] - centre)).reshape(20, 2).T
+    slopes = 6 * np.c_[b, -a] / ((a + 2 * b) ** 2)[:, None]
+    left = (slopes[..., None] * (root - gain @ seen).reshape(20, 2, -1)).sum(axis=1)
+    place = [state.name for state in methods.states].index("share")
+    np.testing.assert_allclose(found[place][:, 0], 3 * a / (a + 2 * b))
+    np.testing.assert_allclose(found[3 + place][:, 0], (left**2).sum(axis=1))
+
+
 def test_a_lane_without_a_density_spoils_no_other():
     data = random_data(MODELS["stationary ARMA"], STEPS, count=1)
     theta = np.tile(true_values(data.structure), (4, 1))

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from estimable.likelihood.kalman.dense import Dense
 from estimable.likelihood.kalman.form import Linear
 from estimable.likelihood.kalman.scalar import Scalar
+from estimable.likelihood.kalman.states import States
 from estimable.likelihood.kernel import Lanes
 from estimable.likelihood.method import Method
 from estimable.model.simulate import true_values
@@ -29,7 +30,8 @@ class Kalman(Method):
     width = 2048
 
     def __init__(self, form: Linear) -> None:
-        self.form, self.has_joint = form, form.joint is not None
+        self._states = States(form)
+        self.form, self.has_joint = self._states.form, form.joint is not None
         self._size = len(form.latent) + len(form.readings)
         self._is_small = self._size < LARGE and not form.diffuse
         self._vague: WeakKeyDictionary[Structure, bool] = WeakKeyDictionary()
@@ -42,7 +44,7 @@ class Kalman(Method):
         return self._quickest(lanes).terms(lanes)
 
     def smooth(self, lanes: Lanes) -> Sequence[Array]:
-        return self._quickest(lanes).smooth(lanes)
+        return self._states(self._quickest(lanes).smooth(lanes))
 
     @cached_property
     def dense(self) -> Dense:

@@ -123,9 +123,9 @@ class Scalar:
 def _moments(
     values: list[Expr], mean: list[Expr], covariance: matrix.Matrix, noises: Sequence[Expr]
 ) -> tuple[list[Expr], list[list[Expr]]]:
-    """Means and covariance of the values; to first order for one that is not affine."""
+    """Means and covariance of values that are affine in the states and the noise."""
     quiet = dict.fromkeys(noises, ZERO)
-    rows = [substitute(row, quiet) for row in jacobian(values, [*mean, *noises])]
+    rows = jacobian(values, [*mean, *noises])
     from_states = matrix.sandwich([row[: len(mean)] for row in rows], covariance)
     from_noise = matrix.sandwich([row[len(mean) :] for row in rows], matrix.identity(len(noises)))
     return substitute(values, quiet), matrix.plus(from_states, from_noise)

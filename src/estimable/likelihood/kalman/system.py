@@ -193,10 +193,7 @@ class System:
         quiet = dict.fromkeys([*states, *form.noises, *form.start_noises], ZERO)
 
         def slopes(rows: Sequence[Expr], unknowns: Sequence[Expr]) -> Table:
-            # An extra row that is not affine is taken to first order.
-            entries = jacobian(rows, unknowns)
-            entries = [row if _free(row, quiet) else substitute(row, quiet) for row in entries]
-            return Table(entries, form.known, len(unknowns))
+            return Table(jacobian(rows, unknowns), form.known, len(unknowns))
 
         def column(entries: Sequence[Expr]) -> Table:
             return Table([[entry] for entry in substitute(entries, quiet)], form.known)
@@ -246,10 +243,6 @@ class System:
             steps,
             lanes.tolerance,
         )
-
-
-def _free(entries: Sequence[Expr], symbols: dict[Expr, Expr]) -> bool:
-    return all(entry.symbols.isdisjoint(symbols) for entry in entries if entry.symbols)
 
 
 def _chosen(lanes: Lanes, which: Indices) -> Lanes:
