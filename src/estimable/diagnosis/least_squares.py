@@ -11,7 +11,7 @@ def match(
     divergence: Divergence,
     starts: Floats,
     free: Flags,
-    iterations: int = 40,
+    iterations: int | Indices = 40,
     lengths: Floats | None = None,
     is_known: IsKnown | None = None,
 ) -> Descent:

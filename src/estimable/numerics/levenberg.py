@@ -37,7 +37,7 @@ def descend(
     starts: Floats,
     lengths: Floats,
     stages: Flags,
-    iterations: int,
+    iterations: int | Indices,
     floor: float,
     logarithmic: Flags,
     is_known: IsKnown | None = None,
@@ -59,7 +59,7 @@ def descend(
     widest = np.where(logarithmic, WIDEST / lengths, np.inf)
     stage, idle = np.zeros((2, count), int)
     active = active[np.isfinite(gaps) & ~best.converged]
-    for iteration in range(2 * iterations):
+    for iteration in range(2 * int(np.max(iterations))):
         planning = active
         while len(planning):
             free = stages[stage[planning], planning]
@@ -88,10 +88,11 @@ def descend(
             hindered | (gap < PROGRESS * best.gaps[active]), 0, idle[active] + 1
         )
         quick = gap < QUICK * recent[:, active].max(axis=0)
+        has_time = np.broadcast_to(iteration + 1 < iterations, count)
         closer = gaps < best.gaps
         best.points[closer], best.gaps[closer] = points[closer], gaps[closer]
         best.converged[active] = (gaps[active] <= floor) | (idle[active] >= PATIENCE)
-        active = active[~best.converged[active] & (quick | (iteration + 1 < iterations))]
+        active = active[~best.converged[active] & (quick | has_time[active])]
         if is_known:
             active = active[~is_known(points[active], active)]
     return best

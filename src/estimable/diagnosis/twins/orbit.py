@@ -1,7 +1,7 @@
 """The twins of one truth: which points are new, what two twins compose to, and which are real."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Orbit:
     lengths: Floats
     free: Flags  # all but the pivots of a ridge
     places: Callable[[Floats], Floats]
+
+    @property
+    def whole(self) -> Orbit:
+        """With every parameter counting, as it does in a start."""
+        return replace(self, places=lambda points: points / self.lengths)
 
     def distances(self, points: Floats, others: Floats) -> Floats:
         """Shaped (points, others)."""

@@ -8,6 +8,7 @@ import numpy as np
 from estimable.arrays import Flags, Floats
 from estimable.results.check import Quantity
 
+OUTSHONE = 0.1  # of the clearest move, in standard deviations
 CLOSE = 1e-4  # of the move to a twin: values this close are equal
 
 
@@ -44,7 +45,9 @@ def _candidates(
     clearest = np.lexsort((-moves / (np.abs(twin) + np.abs(truth)), -moves / sd)).tolist()
     moved = [i for i in clearest if moves[i] > min(CLOSE * sd[i], CLOSE * abs(truth[i]))]
     for i in moved:
-        if close(twin[i], -truth[i], moves[i]):
+        # The sign of an alias's amplitude is no help, where its frequency is far clearer.
+        is_clear = not moves[i] / sd[i] < OUTSHONE * moves[clearest[0]] / sd[clearest[0]]
+        if is_clear and close(twin[i], -truth[i], moves[i]):
             yield bound(i, 0)
     for i, j in permutations(moved, 2):
         if close(twin[[i, j]], truth[[j, i]], moves[i]).all():

@@ -28,7 +28,7 @@ def _remedy(name: str, compared_with: list[str], is_closed: bool) -> str:
     others = listing((each for each in compared_with if each not in ("t", "time")), "or")
     if is_closed:
         where = f"at more values of {others}" if others else "more often"
-        return f"If that is not close enough, measure {where} around the switch that {name} sets."
+        return f"To narrow that, measure {where}, on both sides of the switch that {name} sets."
     if others:
         step = f"take {others} well past the point where {name} takes effect"
     elif compared_with:
