@@ -1,0 +1,9 @@
+# A protein is phosphorylated faster once a stimulus is added. The blot has an unknown scale.
+format_version: 2.0.0
+model_files:
+  cycle: { location: model.xml, language: sbml }
+parameter_files: [parameters.tsv]
+observable_files: [observables.tsv]
+condition_files: [conditions.tsv]
+experiment_files: [experiments.tsv]
+measurement_files: [measurements.tsv]
