@@ -33,7 +33,7 @@ def existence(scenario: Scenario, evidence: Evidence, setup: FitSetup) -> tuple[
     involved &= ~evidence.walks.held
     none = np.zeros(scenario.size, bool)
     work = method.cost * scenario.steps * involved.sum() ** 2
-    if evidence.walks.pivots or methods.edges or not 0 < work < MOST_WORK:
+    if evidence.walks.pivots or methods.edges or not 0 < work < MOST_WORK or scenario.is_dear:
         return none, []
     root = triangular(setup.root[involved[~evidence.walks.held]].T).T
     setup = replace(setup, root=root, fixed=tuple(names[~involved].tolist()))

@@ -99,7 +99,7 @@ def states(scenario: Scenario, evidence: Evidence, twins: Floats) -> dict[str, S
     """A state is lost if its estimate moves along the ridge, or does not depend on the data."""
     if not (methods := scenario.methods).states:
         return {}
-    divergence, many = evidence.divergence, scenario.distinct.data(256)
+    divergence, many = evidence.divergence, scenario.distinct.data(4 if scenario.is_dear else 256)
     data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
     method = methods.smoother(divergence.likelihood.method)
     smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)

@@ -23,6 +23,12 @@ def notes(scenario: Scenario, evidence: Evidence, on_kink: bool) -> Iterator[str
             "places it between the nearest observed values on either side, at best. The other "
             "bounds take it as known, which holds only for long series."
         )
+    if walks.pivots and scenario.is_dear:
+        yield (
+            "This model is too slow to solve for a walk along its flat directions. They have no "
+            "slope that can be told from rounding at these values, so in practice the data say "
+            "nothing of them, though in principle they might."
+        )
     if on_kink:
         yield (
             "These values lie exactly on a kink, where a min, max, abs or condition switches. The "

@@ -23,8 +23,9 @@ GAP = 1e4
 def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectrum) -> Walks:
     """The walks along the directions without slope, as far as the exact rank leaves them open."""
     structure, solid = scenario.structure, spectrum.solid
+    follow = unwalked if solid < scenario.size and scenario.is_dear else walk
     if not (exact := exact_structure(structure, solid)):
-        return walk(divergence, spectrum)
+        return follow(divergence, spectrum)
     if solid > exact.rank:
         raise Unsure(
             f"the likelihood seems to have a slope in {solid} directions, but exact arithmetic "
@@ -33,7 +34,7 @@ def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectr
     if solid < exact.rank:
         has_gap = not solid or spectrum.ratios[solid - 1] > GAP
         if not is_sloppy(structure, scenario.steps, exact, has_gap):
-            return walk(divergence, spectrum)
+            return follow(divergence, spectrum)
         if not exact.proved:
             raise Unsure(
                 "the weakest slopes are lost in rounding, and exact arithmetic cannot show whether "
@@ -41,10 +42,10 @@ def flat_directions(scenario: Scenario, divergence: Divergence, spectrum: Spectr
             )
         return unwalked(divergence, spectrum, Faint)
     if solid == scenario.size:
-        return walk(divergence, spectrum)
+        return follow(divergence, spectrum)
     # At the generic rank, every direction without slope lies on a ridge.
     try:
-        walks = walk(divergence, spectrum)
+        walks = follow(divergence, spectrum)
     except Unsure:
         walks = None
     if not walks or len(walks.singular):

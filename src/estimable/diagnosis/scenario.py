@@ -14,6 +14,7 @@ from estimable.likelihood.methods import Methods
 from estimable.model.series import distinct_series
 from estimable.model.simulate import drawn_noise, noise_dimension, true_values
 from estimable.model.structure import STEP, Structure
+from estimable.numerics.ode.effort import effort_of
 from estimable.numerics.refine import Refined, refine
 from estimable.points.design import design
 from estimable.symbolic.expression import symbol
@@ -21,6 +22,7 @@ from estimable.symbolic.expression import symbol
 TOLERANCE, ROUGH_TOLERANCE = 1e-10, 1e-6
 ROUGH_ODE_TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)
 ROUGH_ERROR = 0.05  # in a term of the log likelihood, which does not mislead a search
+DEAR = 150  # implicit steps in a solve, of which walks and searches would take some hundreds
 COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
@@ -97,6 +99,16 @@ class Scenario:
         likelihood = Likelihood.quickest(method, data, tolerance)
         refined = Likelihood.quickest(finer or method, data, tolerance / 100)
         return Divergence(likelihood, refined, self.methods.edges)
+
+    @cached_property
+    def is_dear(self) -> bool:
+        """Whether a stiff ODE is so slow to solve that the verdict must rest on the slopes at the
+        true values, without walks or searches."""
+        if not (self.structure.continuous and self.methods.is_static):
+            return False
+        # No other solve has this tolerance, so none that is remembered can stand in.
+        likelihood = Likelihood(self.methods.main, self.distinct.data(1), False, 2e-6)
+        return effort_of(lambda: likelihood(true_values(self.structure)[None], ONLY)) > DEAR
 
     @cached_property
     def _rough_ode_tolerance(self) -> float:

@@ -145,6 +145,7 @@ class System:
     derived: Mapping[str, Expr] = field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     log_prior: Expr | None = None
+    boxed: bool = False  # the bounds only confine fits, and the equations hold beyond them
     source: Source = NO_FILE
 
     @property

@@ -101,9 +101,14 @@ class Trials:
     def _at_more_times(self, names: Sequence[str]) -> Structure:
         structure, experiments = self.scenario.structure, []
         for each in structure.experiments:
-            end = max(measurement.time for measurement in each.measurements) or 1
+            end = max((m.time for m in each.measurements if m.time < np.inf), default=0) or 1
             times = end * (np.arange(1, self.rank + 1) * _SHORTER % 1) ** 2
-            more = [Measurement(name, time) for name in names for time in times.tolist()]
+            like = {measurement.name: measurement for measurement in each.measurements}
+            more = [
+                replace(like.get(name, Measurement(name, 0)), time=time, rank=0)
+                for name in names
+                for time in times.tolist()
+            ]
             experiments.append(replace(each, measurements=(*each.measurements, *more)))
         return lower(written_system(structure), experiments)
 
@@ -130,6 +135,8 @@ class Trials:
         return found[1].solid >= self.rank if found else None
 
     def _slopes(self, scenario: Scenario, steps: int) -> tuple[Divergence, Spectrum] | None:
+        if self.scenario.is_dear:
+            return None
         parts = self.used.likelihood, self.used.finer
         try:
             methods = scenario.methods.by_name()

@@ -23,6 +23,8 @@ def in_time(system: System, experiment: Experiment, stretches: Sequence[Stretch]
     starts = [system.starts[rate.name] for rate in system.rates]
     if system.diffusions or experiment.changes or any(isinstance(start, str) for start in starts):
         raise Uncovered("the states are random, or the equations change")
+    if system.events or experiment.start or any(step.settles for step in stretches):
+        raise Uncovered("the states jump, or start or end at rest")
     noise = [symbol(name, 0) for name in system.noise]
     given = observations(in_order([*system.lasting, *system.equations]), system.observed, noise)
     parameters = frozenset(map(symbol, system.parameters))

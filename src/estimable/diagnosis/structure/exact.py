@@ -115,7 +115,8 @@ def experiments_of(structure: Structure) -> Iterator[Dynamics]:
             for dose in stretch.doses
         )
         measured = frozenset((m.name, *m.values.items()) for m in experiment.measurements)
-        if (key := (doses, measured, *experiment.constants.items())) in seen:
+        is_plain = not (experiment.changes or experiment.start or any(s.settles for s in stretches))
+        if (key := (doses, measured, is_plain, *experiment.constants.items())) in seen:
             continue
         seen.add(key)
         if system.rates:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from estimable.arrays import Floats
+from estimable.numerics.ode.effort import count_step
 from estimable.numerics.ode.system import Gauge, System
 from estimable.symbolic.backend import Array, Backend
 
@@ -93,6 +94,8 @@ class Radau:
     def implicit(self, system: System, trial: Trial) -> tuple[Outcome, Gauge]:
         """Newton's iteration, on the first block's Jacobian at the start of the step."""
         xp, h, y = system.backend.xp, trial.length, trial.y[:, :, None]
+        if xp is np:
+            count_step(len(h), y.shape[1])
         times, identity = trial.time + h * self.nodes, np.eye(y.shape[1])
         slopes = h[:, None, None] * system.jacobian(trial.time, trial.y)
         moved = abs(trial.gauge.rates) * (h / (1 + h * trial.gauge.speed))

@@ -118,6 +118,7 @@ def _system(names: Names, equations: Sequence[Equation]) -> System:
         starts=starts,
         noise=tuple(own_noise(equation.name) for equation in equations),
         events=tuple(_event(event, names) for event in names.network.events if event.states),
+        boxed=True,
     )
 
 
