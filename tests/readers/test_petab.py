@@ -160,7 +160,8 @@ def test_format_1_with_conditions_overrides_and_transformations(tmp_path):
         ],
         "condition": ["conditionId feed x", "rest|1|", "washed||", "spiked|gain|5"],
         "observable": [
-            "observableId observableFormula noiseFormula observableTransformation noiseDistribution",
+            "observableId observableFormula noiseFormula observableTransformation "
+            "noiseDistribution",
             "y|observableParameter1_y * x|noiseParameter1_y|log10|normal",
             "z|x|0.1 * z|log|laplace",
         ],

@@ -23,6 +23,8 @@ def largest_errors(space: Space) -> Floats:
     truth = np.append(space.truth, space.evaluate(formulas, space.truth))
     low, high = _derived_ranges(space)
     lower, upper = np.append(space.lower, low), np.append(space.upper, high)
+    if space.structure.system.boxed:  # such bounds say only whether a value is positive
+        lower, upper = np.where((lower >= 0) & (truth > 0), 0.0, -np.inf), upper + np.inf
     has_range = np.isfinite(upper - lower)
     largest = np.where(truth == 0, np.inf, OF_VALUE * np.abs(truth))
     room = np.minimum(truth - lower, upper - truth)

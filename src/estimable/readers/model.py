@@ -215,6 +215,7 @@ class Model:
             "observed": list(system.observed),
             "noise": list(written.noise),
             "equations": written.equations,
+            "read_from": None if written.equations else system.source.file,
             "T": list(first.horizons),
             "series": first.series if first.series > 1 and not timed else None,
             "constraints": list(dict.fromkeys(each.text for each in system.constraints)),

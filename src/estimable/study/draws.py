@@ -83,7 +83,7 @@ def _job(source: Report | Model, T: int | None, model: Model | None) -> Simulati
     if isinstance(source, Report):
         settings, T = source.result.settings, (source.horizons[-1] if T is None else source[T]).T
         if model is None and "equations" not in source.result.model:
-            cause = "A report cannot hold a model that was written as functions."
+            cause = "A report cannot hold a model that was written as functions, or in PEtab."
             raise SettingsError(cause, "Pass it too: draws(report, model=model).")
         model = model or Model(**source.result.model)
     else:

@@ -25,6 +25,8 @@ def describe(model: Json, values: str = "assumed truth") -> Iterator[PageBlock]:
     yield Heading("The model")
     if model.get("equations"):
         yield Equations(model["equations"])
+    elif model.get("read_from"):
+        yield Paragraph(f"The model was read from {model['read_from']}, which has its equations.")
     else:
         yield Paragraph("The model was given as Python functions, so it has no equations to show.")
     said = []
