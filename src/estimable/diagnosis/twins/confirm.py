@@ -35,9 +35,11 @@ def find_twins(scenario: Scenario, evidence: Evidence) -> Twins:
     """Beside a ridge, a twin is a point that changes something which the ridge does not."""
     fine, named = evidence.divergence, Named(evidence)
     chart, free = fine.chart, ~evidence.walks.held
+    points = rivals = np.empty((0, scenario.size))
+    if scenario.is_dear:
+        return Twins(points, points, (), np.zeros_like(named.lost), rivals, 0)
     model = OneStep(fine.data, chart, fine.reach)
     orbit = _orbit(named, fine.origin, model.lengths, free)
-    points = rivals = np.empty((0, scenario.size))
     tried = 0
     if orbit.places(fine.origin[None]).size:
         cheap = scenario.refined(SEARCH_ERROR)
