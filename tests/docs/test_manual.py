@@ -175,7 +175,7 @@ def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in read(PAGES[0]) for page in PAGES[1:])
 
 
-@pytest.mark.parametrize("command", ["check", "plan", "sweep", "fit", "design"])
+@pytest.mark.parametrize("command", ["check", "plan", "sweep", "optimize", "fit", "design"])
 def test_every_option_is_described(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])
