@@ -260,3 +260,17 @@ def test_a_plan_takes_whole_multiples_of_every_experiment():
     result = estimable.plan(model, {"b": np.sqrt(0.75 / 3.3)}, quick=True).result
     assert (result.series, result.T, result.targets["b"].crlb_size) == (24, 1, 24)
     assert result.horizon.parameters["b"].crlb_sd == pytest.approx(np.sqrt(0.75 / 4))
+
+
+def test_a_model_from_functions_takes_experiments_too():
+    doses = [{"into": "A", "amount": 5, "at": 1}]
+    model = Model.from_functions(
+        lambda p, x, eps: x + p["time"] + eps,
+        rates=lambda p, x, time: -p["k"] * x,
+        initial=0.0,
+        states="A",
+        observed="y",
+        parameters={"k": 0.3},
+        experiment=[{"at": [2, 3], "doses": doses}],
+    )
+    assert means(model) == pytest.approx(superposed([2, 3], [(5, 1, 0)]) + np.array([2, 3]))

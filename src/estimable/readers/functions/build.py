@@ -10,6 +10,7 @@ from estimable.errors import ModelError
 from estimable.model.parameter import Parameter
 from estimable.model.source import NO_FILE
 from estimable.model.system import (
+    DIFFUSE,
     DURATION,
     STATIONARY,
     STEP,
@@ -63,6 +64,7 @@ def from_functions(functions: Functions, written: Mapping[str, Any]) -> tuple[Ke
     for name in vectors:
         require_new(name, kinds)
     p = {**fixed, **vectors, **{name: symbol(name, 0) for name in system.inputs}, "t": STEP}
+    p = {"time": TIME, **p} if keys.experiment else p
 
     builder = _Builder(functions, p, kinds)
     starts = builder.start({**fixed, **vectors})
@@ -159,7 +161,8 @@ class _Builder:
             if isinstance(entry, Drawn):
                 fix = "Write the start in terms of normal noise: initial=lambda p, noise: ..."
                 raise ModelError("'initial' cannot return a draw.", fix)
-            starts[name] = STATIONARY if isinstance(entry, str) else [entry]
+            word: Start = DIFFUSE if entry == DIFFUSE else STATIONARY
+            starts[name] = word if isinstance(entry, str) else [entry]
         return starts
 
     def move(self) -> list[Equation]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from estimable.errors import EstimableError, ModelError, Place
 from estimable.model.source import located
-from estimable.model.system import STATIONARY
+from estimable.model.system import DIFFUSE, STATIONARY
 from estimable.readers.functions.agreement import agrees
 from estimable.readers.functions.draw import Drawn
 from estimable.readers.functions.interpret import interpret
@@ -132,7 +132,7 @@ class UserFunction:
         raise ModelError(cause, f"Write {self._usage}.", self.place)
 
     def _arrays(self, part: Any) -> list[Any]:
-        if isinstance(part, str) and part == STATIONARY and self.role == "initial":
+        if isinstance(part, str) and part in (STATIONARY, DIFFUSE) and self.role == "initial":
             return []
         try:
             values = part.arguments if isinstance(part, Drawn) else [part]

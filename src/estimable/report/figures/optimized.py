@@ -77,7 +77,7 @@ def errors_before_and_after(report: Reported[Optimum], ax: Axes | None = None) -
         for design, sds in (("before", result.before), ("after", result.after))
     }
     rows = np.arange(len(names))
-    ax.hlines(rows, *shares.values(), color=style.GREY, lw=1)
+    ax.hlines(rows, shares["before"], shares["after"], color=style.GREY, lw=1)
     for design, values in shares.items():
         ax.plot(values, rows, label=design, **_LOOKS[design])
     ax.set_yticks(rows, [style.literal(name) for name in names])
