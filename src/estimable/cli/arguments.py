@@ -97,10 +97,8 @@ def add_design(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="varies the design, never the verdict")
 
 
-def add_fits(parser: argparse.ArgumentParser, count: int | None = 2000) -> None:
-    parser.add_argument(
-        "-K", type=int, default=count, help=f"design data sets to fit (default: {count or 'none'})"
-    )
+def add_fits(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument("-K", type=int, help=f"design data sets to fit (default: {default})")
     parser.add_argument(
         "--estimators",
         help="any of joint,likelihood,marginal (default: all; likelihood for a static model)",

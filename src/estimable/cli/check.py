@@ -26,7 +26,7 @@ def add_to(commands: shared.Commands) -> None:
         action="store_true",
         help="follow the papers' design, thresholds, sampler and rule",
     )
-    shared.add_fits(parser)
+    shared.add_fits(parser, "2000, or fewer where fits are slow")
     shared.add_output(parser)
     parser.add_argument(
         "--require",

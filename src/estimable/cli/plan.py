@@ -34,7 +34,7 @@ def add_to(commands: shared.Commands) -> None:
     )
     parser.add_argument("--quick", action="store_true", help="stop at the Cramér-Rao bound")
     parser.add_argument(
-        "-K", type=int, help="design data sets to fit at each size (default: 800 to 8000, by cost)"
+        "-K", type=int, help="design data sets to fit at each size (default: 200 to 8000, by cost)"
     )
     shared.add_design(parser)
     shared.add_output(parser)

@@ -24,7 +24,7 @@ def add_to(commands: shared.Commands) -> None:
     )
     shared.add_horizons(parser)
     parser.add_argument("--quick", action="store_true", help="no fits, even with -K")
-    shared.add_fits(parser, count=None)
+    shared.add_fits(parser, "none")
     shared.add_output(parser)
     shared.add_scheduler(parser)
     parser.set_defaults(run=run)

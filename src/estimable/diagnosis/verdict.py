@@ -36,18 +36,19 @@ class Diagnosis:
     structure: ExactStructure | None = None
 
 
-def diagnose(structure: Structure, steps: int, longest: int = 0) -> Diagnosis:
-    """`longest` is the study's largest horizon, for which compiled code is made."""
+def diagnose(structure: Structure, steps: int, longest: int = 0, to_fit: bool = True) -> Diagnosis:
+    """`longest` is the study's largest horizon, for which compiled code is made. Unless design
+    data are `to_fit`, the setup may keep the verdict's likelihood, and not seek a cheaper one."""
     scenario = Scenario(structure, steps, longest)
     try:
         with np.errstate(all="ignore"):  # searches try values at which a model overflows
-            found = _diagnose(scenario)
+            found = _diagnose(scenario, to_fit)
     except Unsure as doubt:
         found = Diagnosis(_inconclusive(scenario, str(doubt)), None)
     return replace(found, structure=reported_structure(structure, found.horizon))
 
 
-def _diagnose(asked: Scenario) -> Diagnosis:
+def _diagnose(asked: Scenario, to_fit: bool) -> Diagnosis:
     scenario = beside_kinks(asked)
     evidence = gather(scenario)
     walks, chart, methods = evidence.walks, evidence.divergence.chart, scenario.methods
@@ -60,9 +61,13 @@ def _diagnose(asked: Scenario) -> Diagnosis:
     parameters = list(scenario.structure.parameters)
     fisher = None if methods.edges else information_along(scenario, evidence)
     fixed = tuple(compress(parameters, walks.held))
-    setup = choose_setup(scenario, _fitting_root(evidence, fisher), fixed)
-    if evidence.check and (better := setup.refiner or setup.method) != methods.main.name:
-        fisher = information_along(scenario, evidence, methods.by_name()[better])
+    setup = FitSetup(
+        evidence.divergence.likelihood.method.name, _fitting_root(evidence, fisher), fixed
+    )
+    if evidence.check:
+        setup = choose_setup(scenario, setup.root, fixed)
+        if (better := setup.refiner or setup.method) != methods.main.name:
+            fisher = information_along(scenario, evidence, methods.by_name()[better])
     twins = find_twins(scenario, evidence)
     absent, few_maxima = existence(scenario, evidence, setup)
     ridge, combinations = describe_ridge(scenario, evidence) if walks.pivots else (None, [])
@@ -93,6 +98,8 @@ def _diagnose(asked: Scenario) -> Diagnosis:
     )
     if isinstance(walks, Faint):
         return Diagnosis(in_principle(scenario.structure, horizon), None)
+    if to_fit and not evidence.check:
+        setup = choose_setup(scenario, setup.root, fixed)
     setup = replace(setup, twins=twins.folds, rivals=twins.rivals)
     return Diagnosis(horizon, setup, chart.outward(walks.points))
 

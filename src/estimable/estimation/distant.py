@@ -78,18 +78,32 @@ def map_region(pilots: Posterior, budget: float, twins: Sequence[Twin], rivals: 
         np.bincount(lines[kept], minlength=lines.max(initial=0) + 1)[lines] > 1
     )
     lines, values = lines[kept], np.vstack([seen.values, rivals])[kept]
+    # Values alone rule out most lines, and spare the scores, which may need compiling.
+    rows, sets = np.divmod(np.arange(len(lines) * PILOTS), PILOTS)
+    bumpy = _is_bumpy(
+        pilots, lines, pilots(values[rows], sets).reshape(-1, PILOTS).T, 2 * PLAUSIBLE
+    )
+    lines, values, depths = lines[bumpy], values[bumpy], depths[kept][bumpy]
     axes = np.where(lines < size, lines, -1)
     roots = _roots(pilots, axes, values)
     region = Region(lines, axes, values, roots, np.ones(values.shape), seen.unresolved)
-    heights = scan(pilots, region, np.arange(PILOTS))[0]
-    lesser = peaks(lines, heights, DISTINCT)
-    lesser &= heights > heights.max(axis=1, initial=-np.inf, keepdims=True) - PLAUSIBLE
-    bumpy = [k for k in set(lines) if lesser[:, lines == k].sum(axis=1).max() > (k < size)]
-    held = np.flatnonzero(~pilots.root.any(axis=1))
-    region = region.take(np.isin(lines, [*bumpy, *held]))
+    region = region.take(
+        _is_bumpy(pilots, lines, scan(pilots, region, np.arange(PILOTS))[0], PLAUSIBLE)
+    )
     if not len((line := region.crowded).lines):
         return region
-    return _widened(pilots, region, line, float(np.median(depths[kept][lines == line.lines[0]])))
+    return _widened(pilots, region, line, float(np.median(depths[lines == line.lines[0]])))
+
+
+def _is_bumpy(pilots: Posterior, lines: Indices, heights: Floats, reach: float) -> Flags:
+    """The points of each line on which some pilot has a second peak. A rival minimum is one, and
+    along a parameter that no climb moves, only a scan can find the first."""
+    heights = np.fmax(heights, -np.inf)
+    lesser = peaks(lines, heights, DISTINCT)
+    lesser &= heights > heights.max(axis=1, initial=-np.inf, keepdims=True) - reach
+    climbed = np.flatnonzero(pilots.root.any(axis=1))
+    bumpy = [k for k in set(lines) if lesser[:, lines == k].sum(axis=1).max() > (k in climbed)]
+    return np.isin(lines, bumpy)
 
 
 def _widened(pilots: Posterior, region: Region, line: Region, depth: float) -> Region:

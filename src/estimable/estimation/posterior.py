@@ -8,7 +8,7 @@ import numpy as np
 
 from estimable.arrays import Floats, Indices
 from estimable.estimation.space import Space
-from estimable.likelihood.method import Likelihood
+from estimable.likelihood.method import Likelihood, Method
 from estimable.model.structure import Structure
 from estimable.numerics.newton import Objective
 from estimable.symbolic.expression import Expr, symbol, walk
@@ -79,13 +79,18 @@ class Posterior:
     def cost(self) -> float:
         """Roughly the operations for one value."""
         data = self.likelihood.data
-        steps = data.steps * data.structure.series * self.pooled
-        return (self.likelihood.method.cost + OVERHEAD) * steps
+        return self.pooled * cost_of_value(
+            self.likelihood.method, data.steps * data.structure.series
+        )
 
     @cached_property
     def is_smooth(self) -> bool:
         """False if it may have kinks or cliffs, at which Newton's method comes to a halt."""
         return not (self.has_edges or _has_kinks(self.space.structure))
+
+
+def cost_of_value(method: Method, steps: int) -> float:
+    return (method.cost + OVERHEAD) * steps
 
 
 def _has_kinks(structure: Structure) -> bool:

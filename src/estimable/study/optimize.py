@@ -113,7 +113,7 @@ def optimize(
 
 def _check(model: Model, T: int, progress: Progress | None) -> Horizon:
     steps = model.structure.steps(T)
-    task = partial(diagnose_model, model, steps, steps)
+    task = partial(diagnose_model, model, steps, steps, to_fit=False)
     return run_all([task], "Verdict", None, progress, threaded=False)[0].horizon
 
 

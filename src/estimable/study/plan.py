@@ -52,7 +52,7 @@ def plan(
         over: "T" to lengthen the series, or "series" to add more of them. By default "T", or
             "series" for a model with [[experiment]].
         T: The length of each series, in a plan over series. By default the model's longest.
-        K: Design data sets to fit at each size. By default 800 to 8000, more where that is cheap.
+        K: Design data sets to fit at each size. By default 200 to 8000, more where that is cheap.
         maximum: The largest T, or number of series, to consider.
         quick: Stop at the Cramér-Rao bound, without fits.
 

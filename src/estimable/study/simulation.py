@@ -40,6 +40,8 @@ class HorizonFits:
             settings.marginal == "auto" and rough and bool(methods.density)
         )
         for name in settings.estimators:
+            if name in self.skipped:
+                continue
             if (name == "joint" and not methods.joint) or (
                 name == "marginal" and sampled and not methods.density
             ):

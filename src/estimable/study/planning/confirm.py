@@ -13,6 +13,7 @@ from estimable.diagnosis.scenario import Scenario
 from estimable.report.reading import quantities
 from estimable.results.check import Estimator, Settings
 from estimable.results.plan import PlanSettings, Target
+from estimable.study.effort import BUDGET, COUNTS, work_of_fit
 from estimable.study.estimators import Fits, Simulation, by_maximum, surveyed
 from estimable.study.planning.search import Excess, smallest_meeting
 from estimable.study.planning.sizes import Sizes
@@ -121,6 +122,9 @@ class Confirmation:
 
 def _affordable(simulation: Simulation) -> int:
     """More data sets where a fit is cheap. Never by the clock, so that a plan can be repeated."""
+    work = work_of_fit(simulation, "likelihood") + 1
+    if _COUNTS[0] * work > BUDGET / _MOST_MISSES:
+        return max(int(BUDGET / _MOST_MISSES / work) // COUNTS[-1], 2) * COUNTS[-1]
     structure = simulation.model.structure
     method = Scenario(structure, simulation.steps).methods.by_name()[simulation.setup.method]
     cost = (

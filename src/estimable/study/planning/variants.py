@@ -69,7 +69,7 @@ def _variant(
         reason = f"The data {'do not ' * found.has_ridge}determine every parameter."
         table = found.quantities
         if found.doubt or not (found.has_ridge or stays):
-            horizon = diagnose(structure, steps, longest).horizon
+            horizon = diagnose(structure, steps, longest, to_fit=False).horizon
             verdict, reason, table = horizon.verdict, horizon.reason, quantities(horizon)
     except ModelError as error:
         return Variant(verdict=None, reason=error.cause)

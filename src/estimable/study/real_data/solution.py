@@ -82,7 +82,7 @@ def estimated(observations: Observations, problem: Problem) -> Solution:
         found = found.repeated(problem.posterior(root))
 
     structure = problem.scenario.structure
-    diagnosis, held = diagnose(structure, observations.steps), ()
+    diagnosis, held = diagnose(structure, observations.steps, to_fit=False), ()
     if diagnosis.setup and (held := diagnosis.setup.fixed):
         root = diagnosis.setup.scanning(structure, held).root
         found = found.repeated(replace(found.posterior, root=root))
