@@ -69,7 +69,9 @@ def by_name(pairs: list[tuple[str, str]]) -> dict[str, str]:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL.toml", help="the model file")
+    parser.add_argument(
+        "model", metavar="MODEL.toml", help="the model file, or the YAML file of a PEtab problem"
+    )
     parser.add_argument(
         "--set",
         metavar="NAME=VALUE",

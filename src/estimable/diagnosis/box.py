@@ -20,7 +20,7 @@ def with_room(structure: Structure) -> Structure:
 
 def within_box(setup: FitSetup, structure: Structure) -> FitSetup:
     """Twins are held in coordinates that depend on the bounds, so they do not carry over."""
-    rivals = setup.rivals
+    rivals = setup.rivals.reshape(-1, len(structure.parameters))
     return replace(setup, twins=(), rivals=rivals[Space(structure).allows(rivals)])
 
 

@@ -17,6 +17,8 @@ from estimable.numerics.averages import finite_mean
 from estimable.results.check import Quantity, State
 from estimable.symbolic.expression import symbol
 
+_SHARED = 3  # factor by which other parameters must widen an error, to be blamed for it
+
 
 class Named:
     """The parameters and then the derived quantities, as functions of stretched coordinates."""
@@ -76,12 +78,16 @@ def quantities(
     level = ~gradients.any(axis=1) & np.array(varies) | gradients[:, walks.thresholds].any(axis=1)
     sd, error = (np.where(lost | slow | level, np.nan, figure) for figure in (sd, error))
     largest = largest_errors(written)
+    # With all other parameters known, the design data's scores give the error, roughly.
+    scores = np.linalg.norm(np.nan_to_num(divergence.slopes), axis=0) / chart.slopes(chart.origin)
+    alone = np.append(np.sqrt(divergence.data.count) / np.abs(scores), sd[size:])
     records = [
         Quantity(
             truth=truth[i],
             observable=not lost[i],
             unique=not ambiguous[i],
             weak=bool(not lost[i] and (slow[i] or sd[i] > largest[i])),
+            entangled=bool(sd[i] > largest[i] > alone[i] and sd[i] > _SHARED * alone[i]),
             weak_above=largest[i],
             crlb_sd=sd[i],
             crlb_sd_error=error[i],

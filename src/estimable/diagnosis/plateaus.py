@@ -1,6 +1,7 @@
 """How far a parameter can move with the same data, where a switch puts an end to that."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +30,13 @@ class Plateau(NamedTuple):
 def plateaus(divergence: Divergence, walks: Walks) -> dict[int, Plateau]:
     """By the parameter's position."""
     structure, found = divergence.data.structure, {}
-    tolerance = divergence.tolerances(divergence.origin[None])[0] if walks.pivots else 0.0
+    resolution = cache(lambda: divergence.tolerances(divergence.origin[None])[0])
     for j, name in enumerate(structure.parameters):
         compared = _compared_with(structure, name) if walks.moving[j] else None
         # An ODE is slow to solve far out, so there a smooth function gets no scan.
         if not walks.moving[j] or (compared is None and structure.continuous):
             continue
-        axis = np.arange(len(walks.moving)) == j
+        axis, tolerance = np.arange(len(walks.moving)) == j, resolution()
         farthest = walks.points[np.abs(walks.points - divergence.origin)[:, j].argmax()]
         is_alone = divergence.gaps(np.where(axis, farthest, divergence.origin)[None])[0] < tolerance
         if is_alone or compared is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from estimable.arrays import Floats
 from estimable.diagnosis import names
 from estimable.diagnosis.bounds import information_along
+from estimable.diagnosis.box import with_room, within_box
 from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.evidence import Evidence, gather
 from estimable.diagnosis.existence import existence
@@ -27,6 +28,11 @@ from estimable.estimation.space import Space
 from estimable.model.structure import Structure
 from estimable.results.check import ExactStructure, Horizon, Quantity, State, Verdict
 
+_UNSEARCHED = (
+    "The data determine every parameter nearby. The model is too slow to solve for a search among "
+    "distant values, which may fit equally well."
+)
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -39,12 +45,15 @@ class Diagnosis:
 def diagnose(structure: Structure, steps: int, longest: int = 0, to_fit: bool = True) -> Diagnosis:
     """`longest` is the study's largest horizon, for which compiled code is made. Unless design
     data are `to_fit`, the setup may keep the verdict's likelihood, and not seek a cheaper one."""
+    boxed, structure = structure, with_room(structure)
     scenario = Scenario(structure, steps, longest)
     try:
         with np.errstate(all="ignore"):  # searches try values at which a model overflows
             found = _diagnose(scenario, to_fit)
     except Unsure as doubt:
         found = Diagnosis(_inconclusive(scenario, str(doubt)), None)
+    if found.setup and structure is not boxed:
+        found = replace(found, setup=within_box(found.setup, boxed))
     return replace(found, structure=reported_structure(structure, found.horizon))
 
 
@@ -78,6 +87,8 @@ def _diagnose(asked: Scenario, to_fit: bool) -> Diagnosis:
     if absent.any():
         states = {n: each.model_copy(update={"observable": False}) for n, each in states.items()}
     verdict, reason = _verdict(own, len(walks.pivots), absent.any(), len(twins.points))
+    if verdict == "observable" and scenario.is_dear:
+        verdict, reason = "locally observable", _UNSEARCHED
     horizon = Horizon(
         T=scenario.steps,
         K=0,

@@ -19,6 +19,7 @@ class Quantity(Record):
     unique: bool = True  # False where a twin gives it another value
     weak: bool = False  # observable, but poorly determined at this T
     weak_above: Figure = None  # the error beyond which it is weak; None if nothing sets a scale
+    entangled: bool = False  # weak only because other parameters can make up for it
     crlb_sd: Figure = None
     crlb_sd_error: Figure = None
     # If only a part of a parameter's axis gives the same data: its ends, with None for no limit.

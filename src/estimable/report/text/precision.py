@@ -13,6 +13,7 @@ _STALLED_RATE = 0.1  # errors usually fall as T^-0.5; slower than T^-0.1 counts 
 _STALLED_SPAN = 1.5  # the least ratio of two horizons over which to judge that
 _NOTABLE_SHARE = 0.05  # of fits on a bound, or not found
 _POOR_COVERAGE = 0.9
+_FEW = 8  # parameters, among which it is plain enough which ones share an error
 _LARGE_BIAS = 0.5  # as a share of the RMSE
 
 
@@ -36,6 +37,12 @@ def weak_advice(horizon: Horizon) -> Iterator[Paragraph]:
             f"The data say little about {listing(weak)} at T = {horizon.T}: an estimate exists, "
             "but its error is large. To see how much data it takes, and which parameter is best "
             f"fixed, run estimable plan with a --target for {weak[0]}."
+        )
+    tied = [name for name, quantity in horizon.parameters.items() if quantity.entangled]
+    if tied and len(horizon.parameters) > _FEW:
+        yield Paragraph(
+            f"Of those, the data determine {listing(tied)} only in combination with other "
+            "parameters: knowing the others would settle them."
         )
     if weak := [name for name, state in horizon.states.items() if state.weak and state.observable]:
         yield Paragraph(
