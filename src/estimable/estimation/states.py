@@ -43,6 +43,8 @@ def marginal_state_modes(
 
     An `exact` smoother, run once at each posterior's centre, adds the skew that Laplace lacks.
     """
+    if smoother.method.discrete:
+        nodes, weights = _thinned(nodes, weights)
     data, count = smoother.data, nodes.shape[1]
     series = data.structure.series
     modes = np.empty((len(states), data.steps, len(which), series))
@@ -50,7 +52,7 @@ def marginal_state_modes(
     for start in range(0, len(which), batch):
         part = slice(start, start + batch)
         theta = nodes[part].swapaxes(0, 1).reshape(-1, nodes.shape[2])
-        found = _most_probable(smoother, nodes[part], weights[part], which[part])
+        found = _most_probable(smoother, theta, which[part])
         for i, state in enumerate(states):
             modes[i, :, part] = found.get(state.name, np.nan)
         if len(found) == len(states):
@@ -70,18 +72,19 @@ def marginal_state_modes(
     return as_written(states, modes).transpose(2, 3, 1, 0)
 
 
-def _most_probable(
-    smoother: Likelihood, nodes: Floats, weights: Floats, which: Indices
-) -> dict[str, Floats]:
-    """Each discrete state's likeliest value over the nodes: (steps, n, series)."""
-    if not smoother.method.discrete:
-        return {}
+def _thinned(nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shares = np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
     taken = (shares[:, None] >= ((np.arange(VOTERS) + 0.5) / VOTERS)[:, None]).argmax(axis=2)
-    theta = np.take_along_axis(nodes, taken[..., None], axis=1).reshape(-1, nodes.shape[2])
-    found = smoother.probabilities(theta, smoother.data.lanes(which.repeat(VOTERS)))
+    return np.take_along_axis(nodes, taken[..., None], axis=1), np.full(taken.shape, 1 / VOTERS)
+
+
+def _most_probable(smoother: Likelihood, theta: Floats, which: Indices) -> dict[str, Floats]:
+    """Each discrete state's likeliest value over the thinned nodes: (steps, n, series)."""
+    if not smoother.method.discrete:
+        return {}
+    found = smoother.probabilities(theta, smoother.data.lanes(np.tile(which, VOTERS)))
     return {
-        name: values[np.nansum(x.reshape(*x.shape[:2], len(which), VOTERS, -1), 3).argmax(axis=1)]
+        name: values[np.nansum(x.reshape(*x.shape[:2], VOTERS, len(which), -1), 2).argmax(axis=1)]
         for name, (values, x) in found.items()
     }
 
