@@ -140,10 +140,10 @@ def inline(data: Data) -> Step:
     def rewrite(node: Expr) -> Expr:
         return expand_logs(substitute([node], written)[0])
 
-    for lag, draw in reshaped.items():
-        centre, spread = draw.bulk(map(rewrite, draw.arguments))
-        control = starts[start_noise(draw.noise, 1)]
-        written[structure.initial[lag]] = linked(draw.distribution.link, centre + spread * control)
+    for lag, first in reshaped.items():
+        centre, spread = first.bulk(map(rewrite, first.arguments))
+        control = starts[start_noise(first.noise, 1)]
+        written[structure.initial[lag]] = linked(first.distribution.link, centre + spread * control)
 
     used = frozenset().union(*(equation.value.symbols for equation in structure.equations))
     used |= {symbol(lag.value[0], 0) for lag in structure.initial}
