@@ -57,6 +57,22 @@ def test_a_censored_lag_is_integrated_over_its_tail():
     assert found == pytest.approx(np.log(normal(1) * mass), abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("equations", "limit", "mass"),
+    [
+        ("x[t] = a * x[t-1] + eta[t]; y[t] = x[t] + eps[t]", 1, stats.norm.cdf(1 / np.sqrt(2))),
+        ("x[t] ~ Bernoulli(a); y[t] = x[t] + eps[t]", 1, 0.25 + 0.5 * stats.norm.cdf(1)),
+        ("d(x) = a * d(eta); y[t] = x[t] + eps[t]", 1, stats.norm.cdf(1 / np.sqrt(1.25))),
+        ("d(y) = a * d(eta); x[t] = y[t]", 1, stats.norm.cdf(2)),
+        ("x[t] = Phi(eta[t]); y[t] ~ GaussianCopula(x[t], a)", 0.3, 0.3),
+    ],
+)
+def test_every_kind_of_hidden_state_heeds_a_limit(equations, limit, mass):
+    keys = {"parameters": {"a": 0.5}, "initial": {"x": 0, "y": 0}, "noise": "eta eps"}
+    model = build(equations, censoring={"y": {"lower": limit}}, **keys)
+    assert log_likelihood(model, [limit], [-1]) == pytest.approx(np.log(mass), abs=0.005)
+
+
 def test_a_lag_that_is_not_normal_cannot_be_censored():
     keys = {"parameters": {"a": 0.5}, "initial": {"y": 1}, "censoring": {"y": {"upper": 4}}}
     with pytest.raises(ModelError, match="no other equation can use it"):

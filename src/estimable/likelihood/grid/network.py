@@ -37,6 +37,8 @@ class Network:
 
 def network_form(step: Step) -> Network | None:
     """The model as a network, if every hidden variable is uniform or drawn from a copula."""
+    if step.data.censored or step.weights:  # its tables hold densities only
+        return None
     structure = step.data.structure
     if any(state.link != "Phi" for state in step.hidden):
         return None
