@@ -20,6 +20,7 @@ from estimable.numerics.refine import root_mean_square
 # How far an approximate likelihood may move an estimate, in its standard deviations.
 ACCURATE = 0.05
 CORRECTABLE = 0.4
+WORTH_APPROXIMATING = 2.5  # Laplace is slow to compile, so it must save at least this factor
 SPAN = 1.25  # the error is measured this many standard deviations to either side of the truth
 
 
@@ -92,6 +93,8 @@ def choose_setup(scenario: Scenario, root: Floats, fixed: tuple[str, ...]) -> Fi
         return setup
     exact = scenario.refined(2e-3)
     ladder = methods.ladder[: methods.ladder.index(exact.level) + 1 if exact else 4]
+    if exact and not ladder[0].decisive and ladder[1].cost < WORTH_APPROXIMATING * ladder[0].cost:
+        ladder = ladder[1:]
     if (smoother := scenario.refined(0.03)) and smoother.level.has_states:
         setup = replace(setup, state_method=smoother.level.name)
     data = scenario.data(max(2, min(24, 1500 // (scenario.steps * scenario.structure.series))))
@@ -114,7 +117,7 @@ def choose_setup(scenario: Scenario, root: Floats, fixed: tuple[str, ...]) -> Fi
     else:
         method = ladder[-1] if exact else methods.by_name()[min(errors, key=errors.__getitem__)]
     setup = replace(setup, error=errors.get(method.name, 0.0))
-    correctable = not methods.main.decisive and errors[methods.main.name] < CORRECTABLE
+    correctable = not methods.main.decisive and errors.get(methods.main.name, 1.0) < CORRECTABLE
     if correctable and method is not methods.main:
         return replace(setup, refiner=method.name)
     return replace(setup, method=method.name)

@@ -51,7 +51,10 @@ class Simulation:
     def prepare(self, points: Floats) -> tuple[Methods, Posterior]:
         scenario = Scenario(self.model.structure, self.steps, self.longest)
         data = Data.simulated(scenario.structure, points, self.steps, scenario.room)
-        return scenario.methods, self.setup.posterior(scenario.methods, data, not self.is_small)
+        methods = scenario.methods
+        # Around an ODE, a quadrature's many lanes keep NumPy as busy as compiled code.
+        nested = data.structure.continuous and self.setup.method != methods.main.name
+        return methods, self.setup.posterior(methods, data, not (self.is_small or nested))
 
     @property
     def is_small(self) -> bool:

@@ -18,6 +18,8 @@ from estimable.results.check import Horizon, Profile, Representative, Surface
 from estimable.study.estimators import Simulation, by_maximum
 
 MOST_PROFILES = 12
+PROFILE_BUDGET = 1e10  # operations; beyond it only the vaguest parameters are drawn
+VALUES_A_PROFILE = 60  # times the square of the number of parameters
 
 
 def representative_point(simulation: Simulation) -> Floats:
@@ -77,7 +79,10 @@ def _landscape(
         return chart.outward(np.linspace(low - reach * widths, high + reach * widths, count)).T
 
     vagueness = widths * np.abs(chart.slopes(middle)) / np.maximum(np.abs(centre), 1e-300)
-    vaguest = np.lexsort((-vagueness, np.isfinite(variance)))[:MOST_PROFILES]
+    affordable = int(PROFILE_BUDGET / (posterior.cost * VALUES_A_PROFILE * len(names) ** 2))
+    vaguest = np.lexsort((-vagueness, np.isfinite(variance)))[
+        : max(1, min(MOST_PROFILES, affordable))
+    ]
     profiles, waiting = {}, np.sort(vaguest)
     for reach in (3, 7):  # wider, where a profile looks flat but is not
         values = grid(21, reach)
