@@ -11,7 +11,7 @@ from estimable.diagnosis.weakness import is_faint, largest_errors
 from estimable.estimation.space import Space
 from estimable.estimation.states import as_written
 from estimable.likelihood.data import Data
-from estimable.likelihood.method import Likelihood, Method
+from estimable.likelihood.method import MOST_VALUES, Likelihood, Method
 from estimable.model.simulate import true_values
 from estimable.numerics.averages import finite_mean
 from estimable.results.check import Quantity, State
@@ -105,7 +105,8 @@ def states(scenario: Scenario, evidence: Evidence, twins: Floats) -> dict[str, S
     """A state is lost if its estimate moves along the ridge, or does not depend on the data."""
     if not (methods := scenario.methods).states:
         return {}
-    divergence, many = evidence.divergence, scenario.distinct.data(4 if scenario.is_dear else 256)
+    count = min(256, max(8, MOST_VALUES // (scenario.steps * scenario.distinct.structure.series)))
+    divergence, many = evidence.divergence, scenario.distinct.data(4 if scenario.is_dear else count)
     data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
     method = methods.smoother(divergence.likelihood.method)
     smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)

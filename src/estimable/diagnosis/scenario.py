@@ -24,6 +24,7 @@ ROUGH_ODE_TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)
 ROUGH_ERROR = 0.05  # in a term of the log likelihood, which does not mislead a search
 DEAR = 150  # implicit steps in a solve, of which walks and searches would take some hundreds
 COSTLY = 5000  # operations a step, above which a likelihood gets fewer data sets
+SOBOL_DIMENSIONS = 32  # beyond these, a net gains nothing on the usual design
 EXTRA_STEPS = 14  # compiled code has room to try whether a few more steps remove a ridge
 
 
@@ -135,7 +136,13 @@ class Scenario:
         if not method.decisive:
             return self.data(int(np.clip(self.count_for(method, 512, 256), 16, 2048)))
         rows, least = (4096, 32) if method.cost > COSTLY else (2**16, 256)
-        return self.data(int(np.clip(self.count_for(method, rows, least), 16, 8192)))
+        count = int(np.clip(self.count_for(method, rows, least), 16, 8192))
+        dimension = noise_dimension(self.structure, self.steps)
+        if method.stepwise or dimension > SOBOL_DIMENSIONS:
+            return self.data(count)
+        # A whole series' squared score is a quartic, for which a Sobol net halves the error.
+        points = design(dimension, 1 << (count - 1).bit_length(), "sobol")
+        return Data.simulated(self.structure, points, self.steps, self.room)
 
     def refined(self, error: float) -> Refined[Method] | None:
         """The cheapest likelihood that can decide a verdict and whose terms have at most this RMS
