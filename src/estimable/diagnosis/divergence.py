@@ -89,7 +89,7 @@ class Divergence:
         # A value near zero says nothing of its unit. There, go as far as the slope carries.
         felt = self._steepest * np.maximum(size, 1) > 100 * RESOLUTION
         wanted = 10 * CHANGE / np.where(felt, self._steepest, np.inf)
-        for j in np.flatnonzero(~bounded & felt & ((wanted > scale) | (size == 0))):
+        for j in np.flatnonzero(~bounded & felt & ((wanted > scale) | (size == 0))).tolist():
             scale[j] = max(self._linear_range(j, wanted[j]), FINITE_SHARE * size[j])
         return scale
 

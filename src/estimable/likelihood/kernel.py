@@ -233,7 +233,9 @@ class Kernel:
 
         def run(values: list[Array], tangents: dict[int, Array]) -> Any:
             def of(moving: dict[int, Array]) -> Any:
-                given = tree.unflatten([moving.get(i, value) for i, value in enumerate(values)])
+                given = jax.tree.unflatten(
+                    tree, [moving.get(i, value) for i, value in enumerate(values)]
+                )
                 return self._run(jax_backend(), capacity, width, *given)
 
             if not tangents:

@@ -26,7 +26,7 @@ class Dual(NDArrayOperatorsMixin):
 
     __slots__ = ("tangent", "value")
 
-    def __init__(self, value: Array, tangent: Floats) -> None:
+    def __init__(self, value: Array, tangent: Array) -> None:
         self.value, self.tangent = value, tangent
         if tangent.shape[1:] != value.shape:
             self.tangent = np.broadcast_to(
@@ -112,7 +112,8 @@ class Dual(NDArrayOperatorsMixin):
         return Dual(self.value.transpose(*order), self.tangent.transpose(0, *moved))
 
     def swapaxes(self, first: int, second: int) -> Dual:
-        return np.swapaxes(self, first, second)  # type: ignore[call-overload]
+        tangent = self.tangent.swapaxes(*self.tangent_axes((first, second)))
+        return Dual(self.value.swapaxes(first, second), tangent)
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Dual:
         return Dual(
@@ -127,7 +128,7 @@ class Dual(NDArrayOperatorsMixin):
     def max(self, axis: Axes = None, keepdims: bool = False) -> Dual:
         """Entries that tie share the derivative."""
         top = self.value == self.value.max(axis, keepdims=True)
-        slope = np.where(top, self.tangent, 0).sum(self.tangent_axes(axis), keepdims=keepdims)
+        slope = Dual(self.value, np.where(top, self.tangent, 0)).sum(axis, keepdims).tangent
         return Dual(
             self.value.max(axis, keepdims=keepdims), slope / top.sum(axis, keepdims=keepdims)
         )

@@ -116,6 +116,7 @@ def _cholesky(a: Dual) -> Dual:
     return Dual(factor, factor @ (half * (inverse @ a.tangent @ inverse.mT)))
 
 
+_function: Callable[..., Array]
 for _function in (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.argmax, np.argmin):
     RULES[_function] = partial(_of_values, _function)
 for _function in (np.swapaxes, np.moveaxis, np.expand_dims, np.cumsum, np.flip, np.squeeze):
