@@ -22,7 +22,7 @@ class Layout:
     rows: Indices  # (series, steps, observed): the table's row, from 0; -1 where there is none
     shown: Flags  # (series, steps): False past the end of a series, and at steps that doses add
     time: TimeColumn | None = None
-    times: Sequence[float | str] = ()  # of each row of the table, if it gives any
+    times: Sequence[float | str | None] = ()  # of each row of the table, if it gives any
 
 
 @dataclass(frozen=True)
