@@ -18,6 +18,7 @@ from estimable.estimation.maxima import Twin
 SEARCH_ERROR = 0.03  # of a term of the likelihood that is searched
 POLISH = 8  # iterations; a twin needs two or three
 BLUR = 1e-9  # in lengths; times and constants are rounded, so even an alias is not quite exact
+FAINT = 1e-3  # of the weakest slope; a larger gap may be just a point along a sloppy valley
 DIGITS = 9  # of a twin, counted in its parameter's length
 
 
@@ -84,7 +85,9 @@ def _confirmed(fine: Divergence, orbit: Orbit, points: Floats) -> Floats:
         points = np.where(same[:, None], slid.points, points)
     found = match(fine, points, orbit.free, POLISH, orbit.lengths)
     tolerances = fine.tolerances(found.points)
-    slack = BLUR * np.linalg.norm(np.nan_to_num(fine.slopes) * orbit.lengths)
+    slopes = (np.nan_to_num(fine.slopes, posinf=0, neginf=0) * orbit.lengths)[:, orbit.free]
+    sizes = np.linalg.svd(slopes, compute_uv=False)
+    slack = min(BLUR * np.linalg.norm(sizes), FAINT * sizes.min(initial=np.inf))
     real = np.flatnonzero((found.gaps <= tolerances + slack) & fine.allows(found.points))
     real = real[orbit.distinct(found.points[real], points[:0])]
     return orbit.separated(fine, found.points[real], (tolerances + found.gaps)[real])

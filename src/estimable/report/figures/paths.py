@@ -170,7 +170,7 @@ def _series(result: Fit) -> Iterator[tuple[int, str, str]]:
 def _path(result: Fit, panel: Panel, series: int) -> tuple[Floats, Floats]:
     """Times and values. An absent step lies evenly between its neighbours."""
     steps, values = np.arange(1.0, len(panel[series]) + 1), style.floats(panel[series])
-    if not result.times:
+    if not result.times or all(time is None for time in result.times[series]):
         return steps, values
     times = np.array(result.times[series], time_type(result))
     times = date2num(times) if times.dtype.kind == "M" else times
