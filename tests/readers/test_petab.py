@@ -269,3 +269,27 @@ def test_the_example_has_a_ridge_and_its_report_opens_again(tmp_path):
     assert {name for name, each in found.items() if not each.observable} == {"scale", "total"}
     report.save(tmp_path)
     assert estimable.Report.load(tmp_path).to_dict() == report.to_dict()
+
+
+def test_a_slow_model_on_a_bound_is_judged_by_its_slopes(tmp_path, monkeypatch):
+    monkeypatch.setattr("estimable.diagnosis.scenario.DEAR", 0)
+    rows = {"observable": ["y|a * b * x|0.1"], "condition": ["c|feed|1"]}
+    rows |= {"experiment": ["e|0|c"], "measurement": [f"y|e|{t}|1" for t in (0, 1, 2, "inf")]}
+
+    def horizon(*parameters):
+        model = load(tmp_path, parameter=["k|0.5|1e5|0.5|true", *parameters], **rows)
+        return estimable.check(model, quick=True).result.horizons[-1]
+
+    ridge = horizon("a|1e-5|2|2|true", "b|1e-5|1e5|3|true")
+    assert [each.observable for each in ridge.parameters.values()] == [True, False, False]
+    faint = horizon("a|1e-5|1e5|1e-5|true", "b|||3|false")
+    assert (faint.verdict, faint.twin_starts) == ("locally observable", 0)
+    assert faint.parameters["a"].weak
+
+
+def test_the_terminal_shows_the_worst_of_many_parameters(tmp_path):
+    parameters = ["k|||0.5|false", *(f"p{i}|1e-3|1e3|{60 - i}|true" for i in range(55))]
+    rows = {"observable": ["y|s * x|1||s"], "measurement": [f"y||0|1|p{i}" for i in range(55)]}
+    text = str(estimable.check(load(tmp_path, parameter=parameters, **rows), quick=True))
+    assert text.index("p54 ") < text.index("p53 ")
+    assert "p0 " not in text
