@@ -23,7 +23,9 @@ def own_observations(model: Model) -> Observations:
     ends = np.cumsum([len(each.measurements) for each in model.experiments])
     times = [each.time if math.isfinite(each.time) else None for each in listed]
     layout = rows_on_timeline(model, np.split(np.arange(len(listed)), ends[:-1]))
-    layout = replace(layout, time=TimeColumn(column="time", counted="as in the measurement table"), times=times)
+    layout = replace(
+        layout, time=TimeColumn(column="time", counted="as in the measurement table"), times=times
+    )
     table = Table(
         ["measurement"],
         [[f"{each.found:.15g}"] for each in listed],
