@@ -34,7 +34,7 @@ class Seen:
     def applies(self, data: Data) -> bool:
         sde, names = self.motion.sde, self.motion.names
         movers = np.array([[spread is not ZERO for spread in row] for row in sde.spreads])
-        return (
+        return bool(
             {*names} <= {*data.structure.observed} - data.censored
             and movers.any(axis=1).all()
             and (movers.sum(axis=0) == 1).all()
@@ -53,7 +53,8 @@ class Seen:
 
     def rewritten(self, data: Data, count: int) -> Data:
         structure, paths = data.structure, dict(data.paths)
-        initial, new = dict(structure.initial), {}
+        initial = dict(structure.initial)
+        new: dict[str, list[Equation]] = {}
         inputs = {**structure.inputs, SUBSTEPS.value[0]: np.full(data.steps, float(count))}
         paths[SUBSTEPS] = np.full((data.steps, 1), float(count))
         for i, name in enumerate(self.motion.names):

@@ -90,8 +90,8 @@ class Bridge:
             variances.append(factor**2 * variances[-1] + scale**2)
             factors.append(factor)
         later = [*accumulate(reversed(factors), np.multiply)][::-1]
-        scores, spacing = np.linspace(-1, 1, nodes(count), retstep=True)
-        scores, spacing = _reach(count) * scores[:, None], _reach(count) * spacing
+        scores = _reach(count) * np.linspace(-1, 1, nodes(count))[:, None]
+        spacing = scores[1] - scores[0]
         for k in range(1, count):
             centre = path[k] + variances[k] * later[k] / variances[-1] * (after - path[-1])
             waited = plain[LENGTH] * k * (count - k) / count
