@@ -48,6 +48,18 @@ def test_the_likelihood_and_scores_of_a_state_seen_exactly(times):
     assert scores == pytest.approx(slopes, abs=2e-3)
 
 
+def test_each_data_set_spans_its_own_gaps():
+    data = random_data(square_root(times={"y": [2, 3, 6]}), 6)
+    wanted = [exact(y, [0.8, 4, 0.8]) for y in data.table(["y"])[:, 0, :, 0]]
+    assert log_likelihoods(data, Methods.of(data).ladder[3]) == pytest.approx(wanted, abs=2e-3)
+
+
+def test_no_rung_invents_a_high_likelihood_where_the_drift_is_stiff():
+    data, theta = random_data(square_root(), 10, 1), np.array([1e4, 4, 70])
+    for method in Methods.of(data).ladder[:4]:
+        assert log_likelihoods(data, method, theta)[0] < exact(data.table(["y"]).ravel(), theta) + 3
+
+
 def test_a_state_seen_through_noise_and_its_last_value():
     data = random_data(square_root("x", "y[t] ~ Normal(x[t], 0.5)"), 5, 1)
     nodes, total = np.linspace(0.01, 12, 600), 0.0

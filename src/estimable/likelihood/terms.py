@@ -123,7 +123,10 @@ _path = lru_cache(maxsize=16)(_Path)
 
 @lru_cache(maxsize=64)
 def _stages(recursion: Recursion, observed: tuple[str, ...]) -> _Stages | None:
-    carries, data = recursion.carries, {symbol(name, 0) for name in observed}
+    carries, data = (
+        recursion.carries,
+        {symbol(name, kind) for name in observed for kind in (0, "recorded")},
+    )
     rest = [carry for carry in carries if reached([carry.symbol], carries) & data]
     shared = [carry for carry in carries if carry not in rest]
     return _Stages(shared, rest, recursion.outputs) if shared else None

@@ -62,13 +62,16 @@ class Seen:
             new[name] = []
             if name in data.gaps:
                 # One transition spans the gap, from the last value that was measured.
-                seen, last, waited = (f"({name} {what})" for what in ("seen", "last", "waited"))
+                last, waited = f"({name} last)", f"({name} waited)"
+                seen = symbol(name, "recorded")  # the data as they stand, with no draw at a gap
                 before, since = symbol(last, 1), symbol(waited, 1)
                 initial |= {before: initial.pop(own), since: ZERO}
-                paths |= {symbol(key, 0): paths[symbol(name, 0)] for key in (seen, last, waited)}
+                paths |= dict.fromkeys(
+                    [seen, symbol(last, 0), symbol(waited, 0)], paths[symbol(name, 0)]
+                )
                 paths |= {before: paths[own], since: 0 * paths[own]}
                 new[name] = [
-                    Equation(last, where(measured(name), symbol(seen, 0), before), internal=True),
+                    Equation(last, where(measured(name), seen, before), internal=True),
                     Equation(
                         waited,
                         where(measured(name), 0, since + self.motion.duration),

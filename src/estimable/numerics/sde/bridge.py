@@ -13,16 +13,18 @@ from itertools import accumulate
 import numpy as np
 
 from estimable.arrays import Floats
-from estimable.numerics.sde.scheme import CLOCK, LENGTH, Sde, nonzero
+from estimable.numerics.sde.scheme import CLOCK, LENGTH, TINY, Sde, nonzero
 from estimable.symbolic.backend import Array, Backend
 from estimable.symbolic.derivative import derivative
 from estimable.symbolic.evaluate import Program
-from estimable.symbolic.expression import ZERO, Expr, absolute, exp, log, sqrt, symbol
+from estimable.symbolic.expression import ZERO, Expr, absolute, log, sqrt, symbol
 from estimable.symbolic.special import LOG_ROOT_TWO_PI, log1p
 from estimable.symbolic.tangents import value_of
 
 AFTER = symbol("after", "sde")
 PAIRS_IN_CACHE = 2**14
+LEADING = 0.3  # up to this gap between two log densities, one term of the error makes it
+TOO_MUCH = 1.01  # a larger sum of a density over the nodes is no error of resolved quadrature
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Bridge:
             return fine
         gap = fine - self._log_density(substeps // 2, *args)
         # Far in a tail the two differ by more than their leading term, and the finer is better.
-        return np.where(np.isfinite(gap), fine + gap / 3 / (1 + gap * gap), fine)
+        return np.where(np.isfinite(gap), fine + gap / 3 / (1 + (gap / LEADING) ** 2), fine)
 
     def _log_density(
         self, substeps: int, after: Array, before: Array, start: Array, span: Array, *held: Array
@@ -66,6 +68,8 @@ class Bridge:
                 return np.where(logs > -np.inf, logs, -np.inf)[0, 0]
             top = np.fmax.reduce(value_of(logs), axis=(0, 1))
             flows = np.exp(np.where(logs > -np.inf, logs - top, -np.inf))
+            if len(targets) > 1:  # a move too sharp for the nodes must not create mass
+                mass = mass / np.maximum((flows * widths).sum(axis=1) * np.exp(top) / TOO_MUCH, 1)
             sources, mass = targets, (mass[:, None] * flows).sum(axis=0) * widths
             largest = value_of(mass).max(axis=0)
             mass, level = mass / np.where(largest > 0, largest, 1), level + top + np.log(largest)
@@ -77,19 +81,20 @@ class Bridge:
         """For each substep but the last: the nodes at its end, and the width that each stands for.
 
         They centre on the bridge of the equation made linear along its mean path, and reach as far
-        as a Brownian bridge, which no linear drift makes wider.
+        as a Brownian bridge, which no linear drift makes wider; less far only where the drift
+        narrows even a single substep.
         """
         if (count := len(clocks)) == 1:
             return
         _, moments, spread = _programs(self.sde)
         plain, (state,) = {key: value_of(x) for key, x in known.items()}, self.sde.states
-        path, variances, factors = [before], [0 * before], []
+        path, variances, growths = [before], [0 * before], []
         for clock in clocks:
-            mean, scale, factor = moments(plain | {CLOCK: value_of(clock), state: path[-1]})
+            mean, scale, growth = moments(plain | {CLOCK: value_of(clock), state: path[-1]})
             path.append(mean)
-            variances.append(factor**2 * variances[-1] + scale**2)
-            factors.append(factor)
-        later = [*accumulate(reversed(factors), np.multiply)][::-1]
+            variances.append(np.exp(2 * growth) * variances[-1] + scale**2)
+            growths.append(growth)
+        later = [np.exp(each) for each in accumulate(reversed(growths))][::-1]
         scores = _reach(count) * np.linspace(-1, 1, nodes(count))[:, None]
         spacing = scores[1] - scores[0]
         for k in range(1, count):
@@ -97,6 +102,8 @@ class Bridge:
             waited = plain[LENGTH] * k * (count - k) / count
             given = {CLOCK: value_of(clocks[k]), state: centre, LENGTH: waited}
             sd, skew = spread(plain | given)
+            pull = np.maximum(-2 * growths[k - 1], TINY)
+            sd = sd * np.sqrt(-np.expm1(-pull) / pull)
             if not np.any(skew):
                 yield centre + sd * scores, np.abs(sd) * spacing
             else:
@@ -118,7 +125,7 @@ def _reach(substeps: int) -> float:
 
 @lru_cache(maxsize=16)
 def _programs(sde: Sde) -> tuple[Program, Program, Program]:
-    """A substep's log density; its mean, sd and stretch; and a Brownian bridge's sd and skew."""
+    """A substep's log density; its mean, sd and growth; and a Brownian bridge's sd and skew."""
     mean, (scale, skew), (spread,) = sde.mean(0), sde.kick(0, 0), sde.spreads[0]
     if skew is ZERO:
         score, stretch = (AFTER - mean) * (1 / scale), ZERO
@@ -129,6 +136,6 @@ def _programs(sde: Sde) -> tuple[Program, Program, Program]:
     slope = sqrt(LENGTH) * derivative(spread, sde.states[0])
     return (
         Program([density]),
-        Program([mean, scale, exp(sde.growth(0))]),
+        Program([mean, scale, sde.growth(0)]),
         Program([spread * sqrt(LENGTH), nonzero(slope / sqrt(1 + slope * slope))]),
     )
