@@ -135,7 +135,7 @@ def _widened(pilots: Posterior, region: Region, line: Region, depth: float) -> R
 def _roots(pilots: Posterior, axes: Indices, values: Floats) -> Floats:
     """From the outer products of the pilots' scores."""
     size, roots = pilots.root.shape[1], np.empty((len(values), *pilots.root.shape))
-    pooled = replace(pilots, pooled=POOLED if pilots.likelihood.method.stepwise else PILOTS)
+    pooled = replace(pilots, pooled=PILOTS)
     batch = max(1, int(2e7 / (pooled.cost * (size + 1))))  # bounds the memory
     for start in range(0, len(values) * bool(size), batch):
         part = slice(start, start + batch)
@@ -226,7 +226,12 @@ def _promising(
     )
     rows, columns = _best(heights, level, *MEASURED)
     heights[:] = -np.inf
-    heights[rows, columns] = np.fmax(posterior(ends[rows, columns], which[rows]), -np.inf)
+    # The pilots give the curvature only roughly, so a step may overshoot.
+    for share in (1, 0.4):
+        tried = region.values[columns] + share * (ends[rows, columns] - region.values[columns])
+        better = (found := posterior(tried, which[rows])) > heights[rows, columns]
+        place = rows[better], columns[better]
+        heights[place], ends[place] = found[better], tried[better]
     rows, columns = _best(heights, np.maximum(level, heights.max(axis=1, keepdims=True)), *CLIMBED)
     return rows, ends[rows, columns]
 

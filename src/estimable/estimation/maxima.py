@@ -78,7 +78,8 @@ def find_maxima(
     start = np.tile(space.truth, (len(which), 1)) if start is None else start
     hill, first = Hill(posterior, chart, which), chart.inward(start)
     basis = chart.basis(posterior.root)
-    ends = climb(hill, first, basis, tolerance, curvature=True)
+    # The wide differences that a noisy likelihood needs cannot place a maximum more finely.
+    ends = climb(hill, first, basis, max(tolerance, posterior.step**3), curvature=True)
     values = chart.outward(ends.point)
     with np.errstate(all="ignore"):
         on_bound, spike = _probe_bounds(posterior, which, values, ends.value)

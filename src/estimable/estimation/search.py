@@ -27,7 +27,7 @@ TETHER = 0.25  # leaves a maximum on a bound or at infinity about half a standar
 SURVEYS = 3
 POLISHED = 6  # the most ends, or peaks of one survey, that are climbed to the top
 WITHIN_REACH = 6.0  # a rough end so far below the best may still beat it, or widen an interval
-TOLERANCE = 5e-6  # times the step of the differences, which is longer where values are noisy
+TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Search:
 
     def repeated(self, posterior: Posterior) -> Search:
         """The best end climbs again: on a more accurate likelihood, or with parameters held."""
-        end = find_maxima(posterior, _zeros(1), tolerance=TOLERANCE * posterior.step)
+        end = find_maxima(posterior, _zeros(1), tolerance=TOLERANCE)
         others = self.ends.take(np.arange(1, len(self.ends.values)))
         # Their heights stay comparable with the best one's.
         others.log_density += end.log_density - self.ends.log_density[0]
@@ -126,8 +126,7 @@ def _polished(
     best = order[heights[order] > heights.max(initial=-np.inf) - WITHIN_REACH]
     nearest = best[np.argsort(_away(Stretched(posterior.space), points[best], guess))]
     start = points[np.union1d(order[:POLISHED], nearest[: POLISHED // 2])]
-    tolerance = TOLERANCE * posterior.step
-    return find_maxima(posterior, _zeros(len(start)), tolerance=tolerance, start=start)
+    return find_maxima(posterior, _zeros(len(start)), tolerance=TOLERANCE, start=start)
 
 
 def _ranked(ends: Maxima, chart: Stretched, guess: Floats) -> Maxima:

@@ -20,6 +20,7 @@ from estimable.estimation.space import Stretched
 # TURN, or are shorter than CHORD, which is about a distance in standard deviations.
 TURN, CHORD = np.radians(80), 0.4
 SPLITS = 10  # how often an interval can be halved
+STAIR_SPLITS = 2  # how often that is done unasked, along a parameter that no climb moves
 MOST_STOPS = 6000
 DECADES = {False: 2.5, True: 1.0}  # searched beyond the centre; an ODE is slow to solve far out
 WIDE = 12  # standard deviations, at which a bowl shows whether it is one
@@ -122,7 +123,7 @@ def _stops(
 ) -> tuple[Indices, Floats, Flags, Flags]:
     """Each stop's parameter and coordinate. For each parameter, whether the density has further
     peaks along it; and for each stop, whether the interval after it is still too long."""
-    size = len(sd)
+    size, held = len(sd), ~posterior.root.any(axis=1)
     lines = [_first_stops(posterior, chart, j, sd[j], anchor[j]) for j in range(size)]
     axes, stops = np.repeat(np.arange(size), [len(s) for s in lines]), np.concatenate(lines)
     # An amplitude of exactly 0 would hide its frequency.
@@ -144,6 +145,8 @@ def _stops(
             ours = (folded(posterior, values, twins) == values).all(axis=1)
             ours &= chart.space.allows(values)
             rough = _turning(axes, np.arcsinh(table - base), posterior.pooled)
+            if splits < STAIR_SPLITS:  # a stair between two level stretches shows no turn
+                rough |= held[axes[1:]] & (axes[1:] == axes[:-1]) & (table[1:] != table[:-1]).any(1)
             rough = np.flatnonzero(rough & (ours[1:] | ours[:-1]))
             away = np.abs(stops[rough] - anchor[axes[rough]])
             rough = rough[np.argsort(away / sd[axes[rough]], kind="stable")]
@@ -158,7 +161,8 @@ def _stops(
     wiggly = np.bincount(axes[peaks(axes, sums, 1e-6)], minlength=size) > 1
     ours[1:] |= ours[:-1].copy()
     ours[:-1] |= ours[1:].copy()
-    kept = ours | (stops == chart.origin[axes]) | bool(not twins)
+    repeated = np.append(False, (axes[1:] == axes[:-1]) & (table[1:] == table[:-1]).all(axis=1))
+    kept = ((ours | (not twins)) & ~repeated) | (stops == chart.origin[axes])
     return axes[kept], stops[kept], wiggly, np.isin(np.flatnonzero(kept), rough)
 
 
