@@ -94,7 +94,7 @@ def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
     scanned = [
         name
         for name in simulation.setup.fixed
-        if special or own[name].observable or getattr(own[name], "range", None)
+        if special or own[name].observable or own[name].range
     ]
     half = design(noise_dimension(structure, simulation.steps), PILOTS // 2, "random")
     pilots = simulation.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))[1].for_few_calls()

@@ -115,7 +115,7 @@ def _error(estimate: Estimate) -> float | None:
 
 def _is_stepped(quantity: Quantity) -> bool:
     """Whether the data say something of a parameter although it is level at this value."""
-    return getattr(quantity, "range", None) is not None
+    return quantity.range is not None
 
 
 def _unsettled(horizon: Horizon) -> Horizon:
