@@ -91,8 +91,9 @@ def climb(
     growth = np.zeros(len(start))
     for weight in weights:
         last = weight == weights[-1]
-        rough = {} if last else {"tolerance": max(tolerance, weight / 30)}
-        found = stage(hill.fenced(weight), start, basis, curvature=curvature and last, **rough)
+        rough = tolerance if last else max(tolerance, weight / 30)
+        fenced = hill.fenced(weight)
+        found = stage(fenced, start, basis, tolerance=rough, curvature=curvature and last)
         start, basis, growth = found.point, found.basis, growth + found.growth
     value = np.where(np.isfinite(found.value), hill(start, np.arange(len(start))), -np.inf)
     return replace(found, value=value, growth=growth)
@@ -139,7 +140,7 @@ def _past_kinks(hill: Hill, found: Climb, basis: Floats, tolerance: float, curva
         for _ in range(2 * curvature):
             here = ranked.point, everyone, ranked.value, ranked.basis
             # The mean of both diagonals of each pair of axes, since a kink favours one.
-            bend = sum(differences(own, *here, step)[1] for step in (1, -1)) / 2
+            bend = (differences(own, *here, 1)[1] + differences(own, *here, -1)[1]) / 2
             bends, axes = np.linalg.eigh(np.nan_to_num(bend, posinf=0, neginf=0))
             peaked = np.isfinite(bend).all(axis=(1, 2)) & (bends[:, 0] > 0)
             ranked.basis[peaked] = (ranked.basis @ (axes / np.sqrt(bends)[:, None]))[peaked]

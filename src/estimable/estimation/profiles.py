@@ -59,7 +59,7 @@ def profile(
         predicted = start + along * (targets - measure(chart, start, subjects))[:, None]
         placed = [_placed(chart, points, subjects, targets) for points in (predicted, start)]
         starts = np.array([*placed, start])
-        heights = pulled.fenced(0)(np.vstack(starts), np.tile(everyone, len(starts)))
+        heights = pulled.fenced(0)(np.concatenate(starts), np.tile(everyone, len(starts)))
         best = np.where(np.isfinite(heights), heights, -np.inf).reshape(len(starts), -1).argmax(0)
         narrowing = 1 - (1 + variance / give[:, None] ** 2) ** -0.5
         basis = basis - (narrowing * along)[..., None] * slopes[:, None]

@@ -174,10 +174,11 @@ class Chart:
                 slopes[..., j] = self._span[j] * self._slope(u[..., j], j)
         return slopes
 
-    def log_volume(self, u: Floats) -> Floats | float:
+    def log_volume(self, u: Floats) -> Floats:
         """The log of the product of the slopes, but for a constant."""
         with np.errstate(all="ignore"):
-            return sum(np.log(np.abs(self._slope(u[..., j], j))) for j in self._bent)
+            logs = (np.log(np.abs(self._slope(u[..., j], j))) for j in self._bent)
+            return sum(logs, np.zeros(u.shape[:-1]))
 
     def basis(self, root: Floats) -> Floats:
         """A covariance root at the truth in these coordinates, no wider than `widest` along a

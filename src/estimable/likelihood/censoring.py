@@ -24,7 +24,7 @@ def of_draw(term: Term, log_density: Expr) -> Expr:
 
 def of_hidden_draw(name: str, own: Term, solution: Expr, log_density: Expr) -> Expr:
     """Likewise where the disturbance is a hidden draw, whose working value is `solution`."""
-    link = own.equation.draw and own.equation.draw.distribution.link
+    link = own.equation.draw.distribution.link if own.equation.draw else None
     tails = _tails(own, linked(link, solution))
     return where(censored(name), where(_side(name, solution) < 0, *tails), log_density)
 

@@ -2,7 +2,7 @@
 
 import copyreg
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from estimable.errors import ModelError
@@ -237,7 +237,9 @@ def find(name: str, options: Mapping[str, bool]) -> Distribution:
     return SURVIVAL_COPULAS[name] if options.get("survival") else DISTRIBUTIONS[name]
 
 
-def _by_name(distribution: Distribution) -> tuple[object, tuple[str, dict[str, bool]]]:
+def _by_name(
+    distribution: Distribution,
+) -> tuple[Callable[..., Distribution], tuple[str, dict[str, bool]]]:
     """How one travels to another process, which its anonymous functions cannot."""
     is_turned = SURVIVAL_COPULAS.get(distribution.name) is distribution
     return find, (distribution.name, {"survival": True} if is_turned else {})

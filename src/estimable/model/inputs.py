@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +96,8 @@ def inputs_on(
                 )
             blocks.append(values[:, [min(step.number, last) - 1 for step in row]])
             for k, step in enumerate(row):
-                blocks[-1][:, k] = step.values.get(name, blocks[-1][:, k])
+                if name in step.values:  # a number, since only a constant may become a formula
+                    blocks[-1][:, k] = cast(float, step.values[name])
         shapes = [(experiment.series, line.steps) for experiment in experiments]
         table = np.concatenate(list(map(np.broadcast_to, blocks, shapes, strict=True)))
         stacked[name] = table[0] if (table == table[0]).all() else table

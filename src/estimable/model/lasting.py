@@ -23,7 +23,8 @@ class Lasting:
 
 def lasting(system: System, inputs: Mapping[str, Floats]) -> Lasting:
     """One with noise of its own is a state that keeps its start. The others follow from those."""
-    equations, values, draws, covariates = [], {}, {}, {}
+    equations, draws, covariates = [], {}, {}
+    values: dict[Expr, Expr] = {}
     starts: dict[str, Start] = {}
     for line in in_order(system.lasting):
         for name in sorted(name for name in system.inputs if symbol(name, 0) in line.symbols):

@@ -183,7 +183,8 @@ def _parts(opens: Flags, ends: Floats, measured: Flags, inputs: Inputs) -> Parts
     arrives = (ends == final) & (opens | (np.roll(ends, 1, axis=1) < final))
     again = measured & ~opens & np.roll(measured, 1, axis=1)
     flags = {"opens": opens, "reaches its end": arrives, "closes": closes}
-    return Parts(*(inputs.add(f"step {n}", f * 1.0) for n, f in flags.items()), bool(again.any()))
+    first, arriving, last = (inputs.add(f"step {name}", f * 1.0) for name, f in flags.items())
+    return Parts(first, arriving, last, bool(again.any()))
 
 
 def tick(system: System) -> float | None:
@@ -232,7 +233,7 @@ def _values(
     """The largest value of a formula of lasting values: without noise, and with rare noise."""
     (formula,) = substitute(substitute([formula], kept.values), meanings)
     truth = {**system.constants, **{name: p.value for name, p in system.parameters.items()}}
-    given = dict.fromkeys(formula.symbols, np.array([[0], [_RARE], [-_RARE]]))
+    given: dict[Expr, Floats] = dict.fromkeys(formula.symbols, np.array([[0], [_RARE], [-_RARE]]))
     given |= {symbol(name): np.array(value) for name, value in truth.items()}
     given |= {symbol(name, 0): np.ravel(u[..., :1]) for name, u in inputs.values.items()}
     return np.max(evaluate([formula], given)[0] + np.zeros((3, 1)), axis=1)

@@ -66,7 +66,7 @@ class Structure:
         """Where a variable is measured, shaped (steps, series) or (steps, 1). None: everywhere."""
         masks = [self.times[name].mask(steps)[:, None]] if name in self.times else []
         masks += [np.atleast_2d(self.masks[name])[:, :steps].T] if name in self.masks else []
-        return np.all(np.broadcast_arrays(*masks), axis=0) if masks else None
+        return np.logical_and.reduce(np.broadcast_arrays(*masks)) if masks else None
 
     def steps(self, horizon: int) -> int:
         """The steps that T comes to. Doses and repeated measurements add some of their own."""

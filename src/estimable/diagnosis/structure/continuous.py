@@ -20,8 +20,9 @@ from estimable.symbolic.expression import ONE, ZERO, Expr, Operand, number, subs
 
 def in_time(system: System, experiment: Experiment, stretches: Sequence[Stretch]) -> Dynamics:
     """`stretches` are the experiment's steps, if it lies on the axis of time."""
-    starts = [system.starts[rate.name] for rate in system.rates]
-    if system.diffusions or experiment.changes or any(isinstance(start, str) for start in starts):
+    written = [system.starts[rate.name] for rate in system.rates]
+    starts = [start[0] for start in written if not isinstance(start, str)]
+    if system.diffusions or experiment.changes or len(starts) < len(written):
         raise Uncovered("the states are random, or the equations change")
     if system.events or experiment.start or any(step.settles for step in stretches):
         raise Uncovered("the states jump, or start or end at rest")
@@ -31,14 +32,14 @@ def in_time(system: System, experiment: Experiment, stretches: Sequence[Stretch]
     # Where the length of a step is unknown, time runs at an unknown speed.
     speed = system.dt if system.dt.symbols & parameters else ONE
     rates = {symbol(rate.name, 0): speed * rate.value for rate in system.rates} | {TIME: speed}
-    first = dict(zip(rates, [*(start[0] for start in starts), ZERO], strict=True))  # type: ignore[misc]
+    first = dict(zip(rates, [*starts, ZERO], strict=True))
     hidden = {r.name: (symbol(r.name, 0),) for r in system.rates if r.name not in system.observed}
 
-    overrides = {(m.name, *m.values.items()) for m in experiment.measurements if m.values}
+    overrides = {(m.name, tuple(m.values.items())) for m in experiment.measurements if m.values}
     plain = {m.name for m in experiment.measurements if not m.values}
     outputs = given.of(plain if experiment.measurements else system.observed)
-    for name, *values in sorted(overrides, key=repr):
-        outputs += substitute(given.of([name]), _meanings(dict(values)))  # type: ignore[arg-type]
+    for name, values in sorted(overrides, key=repr):
+        outputs += substitute(given.of([name]), _meanings(dict(values)))
     varied = {symbol(key) for m in experiment.measurements for key in m.values}
     whole = Dynamics(rates, first, tuple(outputs), True, hidden, given.faithful)
     whole = _dosed(whole, system, stretches)

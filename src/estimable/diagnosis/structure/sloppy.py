@@ -79,5 +79,5 @@ def _has_enough_times(structure: Structure, steps: int, exact: Exact) -> bool:
         counts = [len(set(at)) for each in structure.experiments for at in each.at.values()]
     else:
         masks = [structure.mask(name, steps) for name in structure.observed]
-        counts = [steps if mask is None else mask.any(axis=1).sum() for mask in masks]
+        counts = [steps if mask is None else int(mask.any(axis=1).sum()) for mask in masks]
     return min(counts) >= exact.rank

@@ -142,7 +142,7 @@ def _couplings(model: OneStep) -> list[list[Expr]]:
     own = {
         state: side
         for (name, role), side in model.sides.items()
-        if role in lags and (state := symbol(name, lags[role])) in model.paths  # type: ignore[index]
+        if role in lags and (state := symbol(name, lags[role])) in model.paths
     }
     return jacobian(list(own.values()), list(own))
 

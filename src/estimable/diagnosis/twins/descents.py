@@ -59,7 +59,7 @@ class Descents:
         found = match(rough, starts, self._stages(starts), iterations, orbit.lengths, is_over)
         order = np.argsort(found.gaps)
         order = order[rough.allows(found.points[order]) & np.isfinite(found.gaps[order])]
-        ends, gaps, settled = (each[order] for each in found)
+        ends, gaps, settled = found.points[order], found.gaps[order], found.converged[order]
         apart = orbit.distinct(ends, known, RETURNED)
         matched = (gaps < resolution) & (apart | settled & orbit.distinct(ends, known, 10 * SAME))
         return np.vstack([exact, ends[matched]]), ends[apart & ~matched][:MOST_RIVALS]

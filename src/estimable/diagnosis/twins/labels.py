@@ -49,13 +49,13 @@ def _candidates(model: OneStep) -> Iterator[Relabelling]:
         group = {name} | uses[name] & (noises | states.keys())
         group = group.union(*(other for other in linked if other & group))
         linked = [other for other in linked if not other & group] + [group]
-    for group in dict.fromkeys(map(frozenset, [*linked, *flips])):
-        yield {name: (name, np.negative) for name in group}
+    for flipped in dict.fromkeys(map(frozenset, [*linked, *flips])):
+        yield {name: (name, np.negative) for name in flipped}
 
-    for (a, of_a), (b, of_b) in combinations(states.items(), 2):
-        roles = [{role for name, role in model.sides if name == each} for each in (a, b)]
-        if len(of_a) == len(of_b) and roles[0] == roles[1]:
-            pairs = list(zip([a, *of_a], [b, *of_b], strict=True))
+    for (one, own), (other, others) in combinations(states.items(), 2):
+        roles = [{role for name, role in model.sides if name == each} for each in (one, other)]
+        if len(own) == len(others) and roles[0] == roles[1]:
+            pairs = list(zip([one, *own], [other, *others], strict=True))
             yield {x: (y, np.positive) for pair in pairs for x, y in (pair, pair[::-1])}
 
 
@@ -68,9 +68,9 @@ def _noises_of(model: OneStep, name: str) -> set[str]:
 
 def _goal(model: OneStep, relabelling: Relabelling) -> Goal:
     paths, targets = {}, {}
-    for leaf in model.paths:
-        source, change = relabelling.get(leaf.value[0], (None, None))
-        if change and (path := model.paths.get(symbol(source, leaf.value[1]))) is not None:
+    for leaf in (leaf for leaf in model.paths if leaf.value[0] in relabelling):
+        source, change = relabelling[leaf.value[0]]
+        if (path := model.paths.get(symbol(source, leaf.value[1]))) is not None:
             paths[leaf] = change(path)
     touched = False
     for (name, role), side in model.sides.items():

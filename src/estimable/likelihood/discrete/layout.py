@@ -7,7 +7,7 @@ stage's draw, to a row after it. So the sum of two hidden counts costs two squar
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -159,8 +159,7 @@ class Layout:
                 rows = np.round([x[first] for x in live], DIGITS).reshape(len(live), len(first)).T
                 found = [self._rows.setdefault(tuple(r), len(self._rows)) for r in rows.tolist()]
                 target = np.array(found, np.intp)[target]
-            listing = stage, size, source, target, values, border, is_cut
-            yield lambda rows, listing=listing: _padded(*listing, rows)  # type: ignore[misc]
+            yield partial(_padded, stage, size, source, target, values, border, is_cut)
             size = len(first)
 
     def _branched(

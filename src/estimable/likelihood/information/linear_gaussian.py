@@ -65,7 +65,7 @@ def _roots(system: Evaluated, directions: int, invariant: bool) -> Floats:
     mean, size = system.start.mean, system.start.mean.shape[1]
     spread = np.zeros((len(mean), size, 0))
     length, observed = system.blocks.length, system.measured.shape[-1]
-    last_rows = observed // length * (system.steps - (system.count - 1) * length)
+    last_rows = observed // length * (system.steps - (system.block_count - 1) * length)
     root, before, calm = np.zeros((1, 1, directions, directions)), None, 0
     for block, update in enumerate(updates(system)):
         of_mean, mean = update.apply(_as_predicted(system.rows(block, mean), observed))
@@ -73,7 +73,7 @@ def _roots(system: Evaluated, directions: int, invariant: bool) -> Floats:
         of_spread, spread = update.apply(joined([earlier, _new_errors(update, size)], axis=-1))
         spread = _compressed(spread)
         slopes = [as_dual(errors, directions).tangent for errors in (of_mean, of_spread)]
-        left = system.count - block - 1
+        left = system.block_count - block - 1
         own = _block_root(*slopes, observed if left else last_rows)
         root = triangular(joined([root, own]))
         if invariant and left:

@@ -109,7 +109,7 @@ def _by_groups(
 
 def _steady_errors(system: Evaluated, first: int, update: Update, mean: Array) -> Array:
     """With a constant gain, the blocks that are left stand side by side as further columns."""
-    count, split = system.count - first, update.used.shape[1]
+    count, split = system.block_count - first, update.used.shape[1]
     members = max(mean.shape[-1], system.surplus.shape[-1], system.blocks.offset.shape[-1])
 
     def abreast(rows: Array) -> Array:

@@ -161,7 +161,7 @@ class Evaluated(NamedTuple):
     tolerance: float
 
     @property
-    def count(self) -> int:
+    def block_count(self) -> int:
         return self.measured.shape[1]
 
     def rows(self, block: int, mean: Array) -> Array:

@@ -58,14 +58,14 @@ def updates(system: Evaluated) -> Iterator[Update]:
     changes = np.flatnonzero((measured[:, 1:] != measured[:, :-1]).any(axis=(0, 2)))
     constant_from = max(slopes.shape[1] - 1, loadings.shape[1] - 1, *(changes[-1:] + 1))
     _, root, diffuse = system.start
-    for block in range(system.count):
+    for block in range(system.block_count):
         checkpoint()
         slope = at(slopes, block)
         spread = joined([slope @ root, at(loadings, block)], axis=-1)
         update, diffuse = _update(spread, _product(slope, diffuse), measured[:, block])
         steady = block >= constant_from and not np.any(update.vague != 0)
         if steady and _has_settled(update, root, _SETTLED * system.tolerance):
-            yield from [update] * (system.count - block)
+            yield from [update] * (system.block_count - block)
             return
         yield update
         root = update.root

@@ -115,8 +115,8 @@ class Particles:
             return
         for kind in np.array_split(np.arange(kinds), -(-kinds // batch)):
             series = self._first[kind]
-            for step, (lags, logs) in enumerate(self._filter(series, *self._first_draws(series))):
-                yield kind, np.full(len(kind), step), lags, softmax(logs, axis=1)
+            for k, (lags, logs) in enumerate(self._filter(series, *self._first_draws(series))):
+                yield kind, np.full(len(kind), k), lags, softmax(logs, axis=1)
 
     def _first_draws(self, series: Indices) -> tuple[Floats, Floats]:
         """The noise of the start, with log weights. What lasts for a series is never drawn again,

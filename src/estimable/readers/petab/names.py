@@ -38,7 +38,7 @@ class Names:
         self.network, self.aliases = network, aliases
         self.parameters = {n: p for n, p in table.items() if isinstance(p, Parameter)}
         known = {n: number(p) for n, p in table.items() if not isinstance(p, Parameter)}
-        self.initial = {**network.initial, **known, at_start("time"): ZERO}
+        self.initial: dict[str, Expr | None] = {**network.initial, **known, at_start("time"): ZERO}
         self.rates, self.placeholders = dict(network.rates), frozenset(placeholders)
         self.targets = set(placeholders)
         self.used: set[str] = set()  # the constants that some formula has needed

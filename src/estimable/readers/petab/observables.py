@@ -49,7 +49,7 @@ class Observable:
 
     def overrides(self, row: Row, names: Names) -> dict[str, Expr]:
         """What one measurement puts in each placeholder."""
-        values = {}
+        values: dict[str, Expr] = {}
         for column, placeholders in self.placeholders.items():
             if len(texts := row.listed(column)) != len(placeholders):
                 raise row.fault(

@@ -6,7 +6,7 @@ from estimable.arrays import Floats
 from estimable.model.structure import Structure
 from estimable.model.system import STEP, TIME
 from estimable.symbolic.evaluate import evaluate
-from estimable.symbolic.expression import substitute, symbol, walk
+from estimable.symbolic.expression import Expr, substitute, symbol, walk
 from estimable.symbolic.operations import OPERATIONS
 
 _RECURRING = 50  # a formula that turns more often than this repeats itself
@@ -21,7 +21,8 @@ def last_event(structure: Structure, largest: int) -> int:
     values |= {symbol(name): np.float64(p.value) for name, p in structure.parameters.items()}
     known = {STEP, *values}
     clock = {TIME: STEP * (symbol("dt") if symbol("dt") in known else 1)}
-    helpers, roots = {}, []
+    helpers: dict[Expr, Expr] = {}
+    roots = []
     for equation in structure.equations:
         written = equation.draw.arguments if equation.draw else [equation.rate or equation.value]
         roots += (parts := substitute(written, clock | helpers))
