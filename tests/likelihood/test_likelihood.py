@@ -10,6 +10,7 @@ from estimable.likelihood.laplace.sampled import Sampled
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
 from estimable.model.simulate import true_values
+from estimable.symbolic.tangents import Dual
 
 LINEAR = {
     **{
@@ -247,6 +248,37 @@ def test_compiled_code_serves_every_horizon_and_agrees_with_numpy(name):
             with jax.no_tracing(steps == 20):
                 compiled = log_likelihoods(data, method, compiled=True)
             np.testing.assert_allclose(compiled, log_likelihoods(data, method), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("equations", "start"),
+    [
+        ("dx/dt = a - b * x^2; y[t] = x[t] + eps[t]", 3),
+        ("x[t] = b * x[t-1] + a * eta[t]; y[t] = x[t] + eps[t]", "diffuse"),
+    ],
+)
+def test_equal_values_may_move_in_different_directions(equations, start):
+    """As when the profiles of two parameters set out from one maximum."""
+    model = build(equations, noise="eps eta", parameters={"a": 0.8, "b": 0.5}, initial={"x": start})
+    data = random_data(model, 8)
+    likelihood = Likelihood(Methods.of(data).main, data, compiled=False)
+    theta, which = np.tile([0.8, 0.5], (2, 1)), np.zeros(2, dtype=int)
+    slopes = likelihood(Dual(theta, np.eye(2)[None]), which).tangent[0]
+    moves = 1e-5 * np.eye(2)
+    differences = (likelihood(theta + moves, which) - likelihood(theta - moves, which)) / 2e-5
+    np.testing.assert_allclose(slopes, differences, rtol=1e-4)
+
+
+def test_a_remembered_path_heeds_the_order_of_the_parameters():
+    likelihoods = []
+    for order in ("ab", "ba"):
+        equations = "dx/dt = a - b * x^2; y[t] = x[t] + eps[t]"
+        data = random_data(
+            build(equations, parameters=dict.fromkeys(order, 1), initial={"x": 3}), 8
+        )
+        likelihoods.append(Likelihood(Methods.of(data).main, data, compiled=False))
+    one, other = (each.gradient(np.ones((1, 2)), np.zeros(1, dtype=int))[1] for each in likelihoods)
+    np.testing.assert_allclose(one, other[:, ::-1], rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,6 @@ def _find(data: Data) -> Alike | None:
 def opens_a_run(theta: Array) -> Flags:
     """Whether each row differs from the one before, in its values or its directions."""
     differs = (value_of(theta)[1:] != value_of(theta)[:-1]).any(axis=1)
-    if isinstance(theta, Dual):
+    if isinstance(theta, Dual) and not differs.all():
         differs |= (theta.tangent[:, 1:] != theta.tangent[:, :-1]).any(axis=(0, 2))
     return np.r_[True, differs]

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from estimable.likelihood.alike import opens_a_run
 from estimable.likelihood.kernel import Context, Kernel, Lanes, Recursion, is_data, is_outside
 from estimable.likelihood.step import Carry, reached, unknown
 from estimable.likelihood.sufficient import Sufficient
@@ -43,9 +44,7 @@ class Outputs:
 def _sharing(lanes: Lanes) -> Lanes:
     """With one row of parameters if all are equal, so that NumPy computes only once what does not
     depend on the observations."""
-    rows = [value_of(lanes.theta), *getattr(lanes.theta, "tangent", ())]
-    same = all((each == each[0]).all() for each in rows)
-    return replace(lanes, theta=lanes.theta[:1]) if same else lanes
+    return lanes if opens_a_run(lanes.theta)[1:].any() else replace(lanes, theta=lanes.theta[:1])
 
 
 class Terms:
@@ -106,11 +105,12 @@ class _Path:
         shape = series, data.steps
         inputs = [np.broadcast_to(data.column(u)[:, :series].T, shape) for u in self._inputs]
         kinds = kinds_of(inputs, series)[1][lanes.index % series]
-        runs = np.append(0, (theta[1:] != theta[:-1]).any(axis=1).cumsum())
+        runs = np.cumsum(opens_a_run(lanes.theta))
         _, first, back = np.unique(runs * series + kinds, return_index=True, return_inverse=True)
         few = replace(lanes, theta=lanes.theta[first], index=lanes.index[first])
         arrays = [theta[first], getattr(few.theta, "tangent", theta[:0]), kinds[first], *inputs]
-        settings = shape, lanes.tolerance, lanes.joint, data.structure.constants
+        names, constants = tuple(data.structure.parameters), data.structure.constants
+        settings = shape, lanes.tolerance, lanes.joint, names, constants
         key, (known, columns) = (settings, [array.tobytes() for array in arrays]), self._last
         if known != key:
             columns = self._kernel(few)

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from estimable.arrays import Flags, Indices
+from estimable.likelihood.alike import opens_a_run
 from estimable.likelihood.kalman.form import Linear
 from estimable.likelihood.kernel import Lanes, Recursion, is_coefficient, is_data
 from estimable.likelihood.step import Carry, reached
@@ -211,8 +212,7 @@ class System:
 
     def groups(self, lanes: Lanes) -> Groups:
         """Lanes in a run of equal parameters, with the same gaps and the same varying matrices."""
-        theta = value_of(lanes.theta)
-        labels = np.append(0, np.cumsum((theta[1:] != theta[:-1]).any(axis=1)))
+        labels = np.cumsum(opens_a_run(lanes.theta))
         own = [lanes.data.column(leaf) for leaf in self._shaping]
         if own := [column[:, lanes.index] for column in own if column.shape[1] > 1]:
             kinds: dict[bytes, int] = {}
