@@ -141,6 +141,13 @@ def test_the_ends_of_a_uniform_can_swap():
     assert quick(model, 10).equivalent == [pytest.approx({"a": 3, "b": 1})]
 
 
+@pytest.mark.parametrize(("times", "rank"), [([2], 1), ([2, 4], 2)])
+def test_the_ends_of_a_range_show_only_where_it_is_measured(times, rank):
+    equation = "y[t] = a + b * t + Phi(eps[t])"
+    model = build(equation, parameters={"a": 1.0, "b": 0.5}, times={"y": times})
+    assert quick(model, 5).rank == rank
+
+
 def test_no_true_value_passes_for_a_coefficient():
     model = build("y[t] = w + a * (t - c) + eps[t]", parameters={"w": -0.5, "a": 0.2, "c": 0.8})
     assert quick(model, 10).combinations in (["w - c * a", "a"], ["w - a * c", "a"])

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from estimable.likelihood.data import measured
 from estimable.likelihood.step import Step, reached
-from estimable.symbolic.expression import ZERO, Expr, maximum, minimum, substitute, symbol
+from estimable.symbolic.expression import ZERO, Expr, maximum, minimum, substitute, symbol, where
 
 
 def support_edges(step: Step) -> list[Expr]:
@@ -26,8 +27,16 @@ def support_edges(step: Step) -> list[Expr]:
                 if end.op == "exp" and not here.any():  # 0, whatever the parameters
                     continue
                 if np.any(step.at_truth(end, nudged) != here):
-                    edges.append(end / np.median(np.abs(here - step.at_truth(term.value))))
+                    usual = np.median(np.abs(here - step.at_truth(term.value)))
+                    edges.append(_as_seen(step, term.equation.name, end) / usual)
     return edges
+
+
+def _as_seen(step: Step, name: str, end: Expr) -> Expr:
+    """The data show no end beyond a limit of censoring, or at a step without a measurement."""
+    if limits := step.data.structure.censoring.get(name):
+        end = minimum(maximum(end, limits.lower), limits.upper)
+    return where(measured(name), end, 0) if name in step.data.gaps else end
 
 
 def _end(step: Step, value: Expr, noise: Expr, far: float) -> Expr | None:
