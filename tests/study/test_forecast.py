@@ -81,3 +81,15 @@ def test_the_report_shows_and_saves_them(values, tmp_path):
     report.save(tmp_path)
     assert (tmp_path / "figure-residuals.png").exists()
     assert estimable.FitReport.load(tmp_path).result == report.result
+
+
+def test_a_hidden_markov_model_is_forecast_by_its_transition_matrix():
+    model = build(
+        "s[t] ~ Bernoulli(where(s[t-1] == 1, stay, 0.2)); y[t] ~ Poisson(2 + 8 * s[t])",
+        noise="",
+        parameters={"stay": {"value": 0.9, "lower": 0, "upper": 1}},
+        initial={"s": "stationary"},
+    )
+    ahead = evaluated(model, {"y": [1, 3, 25]}, forecast=2).result.forecast["y"]
+    # A count of 25 leaves no doubt about the last state.
+    assert ahead.mean[0] == pytest.approx([2 + 8 * 0.9, 2 + 8 * (0.81 + 0.02)], rel=0.005)

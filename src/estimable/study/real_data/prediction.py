@@ -96,14 +96,14 @@ def forecasts(
 def _extended(data: Data, steps: int) -> Data:
     """With further steps, at which nothing is measured."""
     structure, more = data.structure, [(0, steps - data.steps), (0, 0)]
-    paths = {STEP: np.arange(1.0, steps + 1)[:, None]}
+    paths = {name: np.pad(path, more, mode="edge") for name, path in data.paths.items()}
+    paths[STEP] = np.arange(1.0, steps + 1)[:, None]
     paths |= {
         symbol(name, 0): np.atleast_2d(u)[:, :steps].T for name, u in structure.inputs.items()
     }
     paths |= {censored(name): np.pad(data.paths[censored(name)], more) for name in data.censored}
     for name in structure.observed:
         values = data.paths[symbol(name, 0)]
-        paths[symbol(name, 0)] = np.pad(values, more, mode="edge")
         paths[measured(name)] = np.pad(data.paths.get(measured(name), np.ones_like(values)), more)
     return replace(data, paths=paths, steps=steps)
 
