@@ -108,6 +108,18 @@ def test_a_diffuse_start_is_refused_where_the_model_is_not_linear():
         quick(model, 10)
 
 
+def test_an_intercept_beside_a_diffuse_level_has_no_range():
+    model = build(
+        "x[t] = x[t-1] + q * eta[t]; y[t] = m + x[t] + s * eps[t]",
+        noise="eps eta",
+        parameters={"m": 1.0, "q": positive(1.0), "s": positive(1.0)},
+        initial={"x": "diffuse"},
+        series=2,
+    )
+    horizon = quick(model, 10)
+    assert (lost(horizon), horizon.parameters["m"].range) == ({"m"}, None)
+
+
 def test_a_very_wide_start_gives_the_fit_of_a_diffuse_one():
     def trend(**initial):
         return build(

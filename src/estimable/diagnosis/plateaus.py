@@ -66,14 +66,14 @@ def _ends(
     chart, space = divergence.chart, divergence.chart.space
     axis = np.eye(len(followers))[j]
 
-    def same(offsets: Floats) -> tuple[Flags, Flags]:
+    def same(offsets: Floats, leeway: Floats | float = 1.0) -> tuple[Flags, Flags]:
         """Whether the data stay the same, and whether that answer is sure."""
         points = divergence.origin + offsets.reshape(-1, 1) * axis
         if followers.any():
             points, gaps, sure = match(divergence, points, followers)
         else:
             sure = np.isfinite(gaps := divergence.gaps(points))
-        equal = (gaps <= tolerance) & divergence.allows(points)
+        equal = (gaps <= leeway * tolerance) & divergence.allows(points)
         return equal.reshape(offsets.shape), sure.reshape(offsets.shape)
 
     rungs = divergence.scale[j] * LADDER[(LADDER < FARTHEST_FOLLOWED) | ~followers.any()]
@@ -81,7 +81,11 @@ def _ends(
     offsets = np.outer([-1, 1], np.append(0, rungs))
     equal, sure = same(offsets)
     first = np.arange(2), equal.argmin(axis=1)
-    if not (ends := ~equal.all(axis=1) & sure[first]).any():
+    ends = ~equal.all(axis=1) & sure[first]
+    if ends.any() and not followers.any():
+        # A parameter that cancels leaves a rounding error, which grows with its distance.
+        ends &= ~same(offsets, 1 + np.abs(offsets.ravel()) / divergence.scale[j])[0].all(axis=1)
+    if not ends.any():
         return None
     inside = _narrowed(
         lambda x: same(x)[0], offsets[first[0], first[1] - 1][ends], offsets[first][ends]
