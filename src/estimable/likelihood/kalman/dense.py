@@ -147,7 +147,7 @@ def _predicted(system: Evaluated) -> Floats:
         moments.append(
             np.broadcast_arrays(rows[:, :split] - earlier.mT @ errors, variance[..., None])
         )
-    return np.stack([system.by_step(x) for x in np.moveaxis(moments, 0, 2)], axis=2)
+    return np.stack([system.by_step(x) for x in np.moveaxis(np.array(moments), 0, 2)], axis=2)
 
 
 def _smoothed(system: Evaluated) -> Array:
