@@ -14,8 +14,8 @@ from estimable.model.simulate import bind, true_values
 from estimable.model.structure import Structure
 from estimable.symbolic.evaluate import evaluate
 from estimable.symbolic.expression import Expr, walk
+from estimable.symbolic.operations import JUMPS, KINKS
 
-KINKS, JUMPS = ("min", "max", "abs"), ("less", "less_equal", "sign", "floor")
 TIED = 1e-9  # a margin this small, beside its largest, is zero but for rounding
 NUDGE = 1000  # spacings of doubles: past the rounding of a tie, and far below any effect
 KINKED = 1e-4  # a slope that changes by this share in a nudge has a kink

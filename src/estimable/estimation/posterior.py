@@ -12,8 +12,9 @@ from estimable.likelihood.method import Likelihood, Method
 from estimable.model.structure import Structure
 from estimable.numerics.newton import Objective
 from estimable.symbolic.expression import Expr, symbol, walk
+from estimable.symbolic.operations import JUMPS, KINKS
 
-SWITCHES = {"min", "max", "abs", "where", "less", "less_equal", "floor"}
+SWITCHES = {*KINKS, *JUMPS, "where"}
 ROUGH_TOLERANCE, ROUGH_STEP = 1e-3, 0.05  # of a solver, and of differences that bear its noise
 OVERHEAD = 10  # operations that a step of a lane costs, beside the method's own
 

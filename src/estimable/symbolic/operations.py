@@ -78,6 +78,9 @@ def _log_logistic(backend: Backend, x: Any) -> Any:
     return xp.where(x > 0, 0.0, x) - xp.log1p(xp.exp(xp.where(x > 0, -x, x)))
 
 
+# The operations at which a slope jumps, and those at which the value does.
+KINKS, JUMPS = ("min", "max", "abs"), ("less", "less_equal", "sign", "floor")
+
 OPERATIONS: dict[str, Operation] = {
     "add": Operation(
         lambda _, a, b: a + b,

@@ -6,12 +6,12 @@ from functools import cache
 
 from estimable.diagnosis.structure.field import Uncovered
 from estimable.symbolic.expression import ONE, ZERO, Expr, apply, exp, log, symbol, walk
-from estimable.symbolic.operations import OPERATIONS
+from estimable.symbolic.operations import JUMPS, KINKS, OPERATIONS
 
 IMAGINARY = symbol("i", "imaginary")
 ARITHMETIC = {"add", "subtract", "negative", "multiply", "divide"}
 FUNCTIONS = {"exp", "log", "atan", "Phi"}
-_SWITCHES = {"less", "less_equal", "equal", "where", "min", "max", "abs", "sign", "floor"}
+_SWITCHES = {*KINKS, *JUMPS, "equal", "where"}
 # One-to-one nearby, so that an output says as much without them.
 _INVERTIBLE = {"negative", "exp", "expm1", "log", "log1p", "sqrt", "logistic", "logit", "Phi"}
 _INVERTIBLE |= {"Phi_inv", "tan", "atan", "sinh", "asinh", "tanh", "atanh"}
