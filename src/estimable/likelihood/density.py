@@ -6,7 +6,6 @@ form covers singular process noise, shared and lagged noise, and missing observa
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -26,6 +25,7 @@ from estimable.likelihood.step import (
     split_carries,
     unknown,
 )
+from estimable.model.system import symbols_of
 from estimable.numerics.root import root
 from estimable.symbolic.derivative import derivative, is_affine, jacobian
 from estimable.symbolic.evaluate import evaluate
@@ -119,12 +119,12 @@ def derive(step: Step) -> Density:
         if term.equation.draw:
             log_density = _log_density(term, symbol(name, 0))
             if name in step.data.censored:
-                _require_unused(term, term.control in _symbols(_uses_besides(step, term)))
+                _require_unused(term, term.control in symbols_of(_uses_besides(step, term)))
                 log_density = of_draw(term, log_density)
         else:
             value = current(term.value)
-            needed = _symbols(map(current, _uses_besides(step, term)))
-            shared = needed | _symbols(current(state.working) for state in step.hidden)
+            needed = symbols_of(map(current, _uses_besides(step, term)))
+            shared = needed | symbols_of(current(state.working) for state in step.hidden)
             noise = _pivot(
                 step, term, value, [n for n in step.disturbances if n not in solved], shared
             )
@@ -213,17 +213,13 @@ def _uses_besides(step: Step, term: Term) -> list[Expr]:
     ]
 
 
-def _symbols(nodes: Iterable[Expr]) -> frozenset[Expr]:
-    return frozenset().union(*(node.symbols for node in nodes))
-
-
 def _pivot(step: Step, term: Term, value: Expr, free: list[Expr], shared: frozenset[Expr]) -> Expr:
     """The noise to solve an observed equation for: its own, if it has one."""
     equation = term.equation
     mask = measured(equation.name) if equation.name in step.data.gaps else None
     candidates = [noise for noise in free if noise in value.symbols]
     direct = {noise for noise in candidates if step.guess[noise].symbols <= equation.value.symbols}
-    carried = frozenset().union(*(carry.next.symbols for carry in step.carries))
+    carried = symbols_of(carry.next for carry in step.carries)
     candidates.sort(key=lambda n: (n not in direct, n in shared, n in carried))
     for noise in candidates:
         if is_monotone(step, value, noise, mask):

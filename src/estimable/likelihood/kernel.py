@@ -6,7 +6,7 @@ so one compilation serves every horizon and every parameter value.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,7 +35,7 @@ COSTS |= dict.fromkeys(
 
 VALUES_IN_CACHE = 2**15
 
-Values = Mapping[Expr, Any]
+Values = Mapping[Expr, Array]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Lanes:
         longest = max(self.data.steps, self.data.longest)
         return max(32, 1 << (longest - 1).bit_length()) if self.compiled else self.data.steps
 
-    def bound(self) -> dict[Expr, Any]:
+    def bound(self) -> dict[Expr, Array]:
         """The value of each symbol that is constant over time."""
         return bind(self.data.structure, self.theta) | {JOINT: np.float64(self.joint)}
 
@@ -87,7 +87,7 @@ class Context:
     backend: Backend
     fixed: Values  # constant over time
     columns: Values  # with time as their first axis
-    steps: Any
+    steps: Array
     capacity: int
     width: int
 
@@ -96,13 +96,13 @@ class Context:
             self, fixed={**self.fixed, **(fixed or {})}, columns={**self.columns, **(columns or {})}
         )
 
-    def until(self, steps: Any) -> Context:
+    def until(self, steps: Array) -> Context:
         return replace(self, steps=steps)
 
-    def evaluate(self, roots: Sequence[Expr], values: Values | None = None) -> list[Any]:
+    def evaluate(self, roots: Sequence[Expr], values: Values | None = None) -> list[Array]:
         return self.kernel.program(roots)({**self.fixed, **(values or {})}, self.backend)
 
-    def at(self, step: Any) -> dict[Expr, Any]:
+    def at(self, step: Array) -> dict[Expr, Array]:
         return {node: column[step] for node, column in self.columns.items()}
 
     def loop(
@@ -111,11 +111,11 @@ class Context:
         state: Any,
         shapes: Sequence[tuple[int, ...]],
         backward: bool = False,
-    ) -> tuple[Any, list[Any]]:
+    ) -> tuple[Any, list[Array]]:
         """Call `advance(step, state)` for each step, and stack its outputs over time."""
         xp = self.backend.xp
 
-        def body(loop: tuple[Any, Any, list[Any]]) -> tuple[Any, Any, list[Any]]:
+        def body(loop: tuple[Any, Any, list[Array]]) -> tuple[Any, Any, list[Array]]:
             done, state, stacks = loop
             step = self.steps - 1 - done if backward else done
             state, outputs = advance(step, state)
@@ -126,20 +126,22 @@ class Context:
         start = (np.uint32(0), state, stacks)  # unsigned, so that JAX adds no code for wrapping
         return self.backend.while_loop(lambda loop: loop[0] < self.steps, body, start)[1:]
 
-    def run(self, recursion: Recursion, lead: tuple[int, ...] = ()) -> tuple[list[Any], list[Any]]:
+    def run(
+        self, recursion: Recursion, lead: tuple[int, ...] = ()
+    ) -> tuple[list[Array], list[Array]]:
         """The outputs over time, and the finals after the last step. `lead` adds leading axes."""
         shape, size = (*lead, self.width), len(recursion.carries)
         symbols = [carry.symbol for carry in recursion.carries]
         if self.backend.xp is np and not size and not lead:
             return self._in_blocks(recursion.outputs), self.evaluate(recursion.finals)
 
-        def spread(values: Iterable[Any]) -> list[Any]:
+        def spread(values: Iterable[Array]) -> list[Array]:
             xp = self.backend.xp
             if xp is np:
                 return list(values)
             return [xp.broadcast_to(xp.asarray(value, dtype=float), shape) for value in values]
 
-        def advance(step: Any, state: list[Any]) -> tuple[list[Any], list[Any]]:
+        def advance(step: Array, state: list[Array]) -> tuple[list[Array], list[Array]]:
             values = self.at(step) | dict(zip(symbols, state, strict=True))
             results = spread(self.evaluate(recursion.body, values))
             return results[:size], results[size:]
@@ -161,7 +163,7 @@ class Context:
         return stacks
 
 
-def _put(stack: Any, step: Any, value: Any) -> Any:
+def _put(stack: Array, step: Array, value: Array) -> Array:
     if isinstance(value, Dual):
         stack = as_dual(stack, len(value.tangent))
     if isinstance(stack, np.ndarray | Dual):
@@ -203,7 +205,7 @@ class Kernel:
         self._features = [node for node in outside if all(map(is_data, node.symbols))]
         self._outside, self._body = outside, body
         self._programs: dict[tuple[Expr, ...], Program] = {}
-        self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._compiled: dict[Hashable, Callable[..., Any]] = {}
         self._lock = threading.Lock()
 
     def program(self, roots: Sequence[Expr]) -> Program:
@@ -258,10 +260,10 @@ class Kernel:
         backend: Backend,
         capacity: int,
         width: int,
-        coefficients: list[Any],
-        features: list[Any],
-        steps: Any,
-        tolerance: Any,
+        coefficients: list[Array],
+        features: list[Array],
+        steps: Array,
+        tolerance: Array,
         extras: tuple[Any, ...],
     ) -> Any:
         fixed = dict(zip(self._coefficients.roots, coefficients, strict=True))

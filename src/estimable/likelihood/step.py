@@ -7,7 +7,6 @@ is unbounded, and log-normal and Gaussian copula models turn out to be linear.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from estimable.likelihood.data import Data
 from estimable.model.simulate import bind, drawn_noise, true_values
 from estimable.model.structure import Structure
 from estimable.model.system import STEP, Draw, Equation, start_noise, symbols_of
+from estimable.symbolic.backend import Array
 from estimable.symbolic.derivative import derivative
 from estimable.symbolic.evaluate import Program
 from estimable.symbolic.expression import Expr, absolute, apply, log, substitute, symbol, where
@@ -71,7 +71,7 @@ class Step:
         hidden = [t.control for t in self.draws if t.control and t.equation.name not in observed]
         return [*self.noises, *hidden]
 
-    def at_truth(self, node: Expr, changes: Mapping[Expr, Any] | None = None) -> Floats:
+    def at_truth(self, node: Expr, changes: Mapping[Expr, Array] | None = None) -> Floats:
         """An expression along the simulated paths, shaped (steps, lanes)."""
         solved = {  # an ODE need not be solved again for a path that is known
             state.working: self.data.paths[symbol(state.name, 0)]
@@ -145,7 +145,7 @@ def inline(data: Data) -> Step:
         control = starts[start_noise(first.noise, 1)]
         written[structure.initial[lag]] = linked(first.distribution.link, centre + spread * control)
 
-    used = frozenset().union(*(equation.value.symbols for equation in structure.equations))
+    used = symbols_of(equation.value for equation in structure.equations)
     used |= {symbol(lag.value[0], 0) for lag in structure.initial}
     hidden, observations, draws = [], [], []
     for equation in structure.equations:

@@ -2,26 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from estimable.arrays import Floats
 from estimable.errors import ModelError
 from estimable.model.structure import STEP, Equation, Structure
+from estimable.model.system import symbols_of
+from estimable.symbolic.backend import Array
 from estimable.symbolic.evaluate import Program, evaluate
 from estimable.symbolic.expression import Expr, symbol
 
 # Every symbol of a model over time, each of shape (steps, lanes) or (steps, 1).
 # Lane k * series + i is series i of data set k.
-Paths = dict[Expr, NDArray[np.float64]]
+Paths = dict[Expr, Floats]
 
 
-def true_values(structure: Structure) -> NDArray[np.float64]:
+def true_values(structure: Structure) -> Floats:
     return np.array([parameter.value for parameter in structure.parameters.values()], dtype=float)
 
 
-def bind(structure: Structure, values: NDArray[np.float64]) -> dict[Expr, Any]:
+def bind(structure: Structure, values: Floats) -> dict[Expr, Array]:
     """Parameters and constants by symbol, from an array whose last axis is the parameters."""
     bound = {symbol(name): values[..., i] for i, name in enumerate(structure.parameters)}
     return bound | {symbol(name): np.float64(v) for name, v in structure.constants.items()}
@@ -29,7 +30,7 @@ def bind(structure: Structure, values: NDArray[np.float64]) -> dict[Expr, Any]:
 
 def drawn_noise(structure: Structure) -> list[Expr]:
     """The disturbances that the equations use at each step."""
-    used = frozenset().union(*(equation.value.symbols for equation in structure.equations))
+    used = symbols_of(equation.value for equation in structure.equations)
     return [noise for name in structure.noise if (noise := symbol(name, 0)) in used]
 
 
@@ -38,9 +39,7 @@ def noise_dimension(structure: Structure, steps: int) -> int:
     return structure.series * (len(structure.initial_noise) + steps * len(drawn_noise(structure)))
 
 
-def simulate(
-    structure: Structure, points: NDArray[np.float64], steps: int, checked: bool = True
-) -> Paths:
+def simulate(structure: Structure, points: Floats, steps: int, checked: bool = True) -> Paths:
     """One data set at the true values for each row of `points`: start noise, then step by step.
 
     Unless it is `checked`, a value that is not finite is no error.
@@ -103,7 +102,7 @@ def _in_groups(equations: Mapping[Expr, Expr]) -> list[list[Expr]]:
     return [[n for n in depths if depths[n] == depth] for depth in sorted(set(depths.values()))]
 
 
-def _given(structure: Structure, points: NDArray[np.float64], steps: int) -> Paths:
+def _given(structure: Structure, points: Floats, steps: int) -> Paths:
     count, series, noises = len(points), structure.series, drawn_noise(structure)
     starts = series * len(structure.initial_noise)
     first = points[:, :starts].reshape(count * series, len(structure.initial_noise))
@@ -119,7 +118,7 @@ def _given(structure: Structure, points: NDArray[np.float64], steps: int) -> Pat
     return paths
 
 
-def _require_finite(structure: Structure, paths: Mapping[Expr, NDArray[np.float64]]) -> None:
+def _require_finite(structure: Structure, paths: Mapping[Expr, Floats]) -> None:
     faults = []
     for order, equation in enumerate(structure.equations):
         broken = ~np.isfinite(paths[symbol(equation.name, 0)])

@@ -1,4 +1,4 @@
-"""The main simulation: a verdict at each horizon, then the estimators on K design data sets."""
+"""The main study: a verdict at each horizon, then the estimators on K design data sets."""
 
 import time
 from collections.abc import Iterable

@@ -34,7 +34,7 @@ class RidgeSample:
         self.fixed = {symbol(name): value for name, value in structure.constants.items()}
         self.fixed |= {parameters[j]: points[0, j] for j in np.flatnonzero(~moving)}
         self.points, self.reach = points[:, walked], reach[walked]
-        # The error let pass. Tangents come from finite differences, so they are rougher.
+        # The error let pass. Tangents bear the error of the slopes too, so they are rougher.
         self.slack, self.tangent_slack = 2 * tolerance + 1e-7, 2 * tolerance + 1e-4
         directions = tangents[:, walked] / self.reach
         sizes = np.abs(directions).max(axis=1, keepdims=True, initial=0)

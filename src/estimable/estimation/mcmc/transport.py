@@ -18,6 +18,7 @@ from estimable.likelihood.laplace.riccati import (
     stored_laws,
 )
 from estimable.likelihood.step import Carry
+from estimable.model.system import symbols_of
 from estimable.symbolic import matrix
 from estimable.symbolic.derivative import is_affine, jacobian
 from estimable.symbolic.expression import ONE, ZERO, Expr, log, substitute, symbol, total
@@ -51,7 +52,7 @@ class Transport:
             stored_entries(stored) + later_cost,
             stored_entries(stored_start),
         )
-        needed = frozenset().union(*(root.symbols for root in self.backward.roots))
+        needed = symbols_of(self.backward.roots)
         self.known = Recursion(
             density.known, [c.symbol for c in density.known if c.symbol in needed]
         )

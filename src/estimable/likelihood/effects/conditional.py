@@ -7,6 +7,7 @@ from estimable.likelihood.density import log_normal
 from estimable.likelihood.step import linked, unlinked
 from estimable.model.parameter import Parameter
 from estimable.model.structure import Structure
+from estimable.model.system import symbols_of
 from estimable.symbolic.derivative import derivative
 from estimable.symbolic.expression import Expr, substitute, symbol, total, walk
 from estimable.symbolic.invert import log_abs
@@ -32,9 +33,7 @@ def effects_of(structure: Structure) -> tuple[Effect, ...]:
     lasting = [start for lag, start in structure.initial.items() if _is_kept(structure, lag)]
     hidden = [each.value for each in structure.equations if each.name not in structure.observed]
     noisy = any(symbol(name, 0) in value.symbols for name in structure.noise for value in hidden)
-    used = frozenset().union(
-        *(x.symbols for x in (lasting if noisy else structure.initial.values()))
-    )
+    used = symbols_of(lasting if noisy else structure.initial.values())
     # A draw's own noise is the one that its arguments lack.
     drawn = {
         noise: lag

@@ -6,7 +6,6 @@ noise and observations without noise need no special care. Nothing is added to a
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from estimable.likelihood.kalman.form import Linear
 from estimable.likelihood.kernel import JOINT, Context, Kernel, Lanes, Recursion, work
 from estimable.likelihood.step import Carry
 from estimable.likelihood.terms import Terms
+from estimable.model.system import symbols_of
 from estimable.symbolic import matrix
+from estimable.symbolic.backend import Array
 from estimable.symbolic.derivative import jacobian
 from estimable.symbolic.expression import ZERO, Expr, log, substitute, symbol, total, where
 
@@ -76,10 +77,10 @@ class Scalar:
     def cost(self) -> int:
         return self._terms.size
 
-    def terms(self, lanes: Lanes) -> Any:
+    def terms(self, lanes: Lanes) -> Array:
         return self._terms(lanes)
 
-    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
         moments = self._smoother(lanes)
         return [*moments, *moments[: len(self.form.states)]]
 
@@ -109,10 +110,10 @@ class Scalar:
         nexts = matrix.times(rows, pull + slope) + matrix.triangle(earlier)
         carries = [Carry(s, ZERO, n) for s, n in zip(symbols, nexts, strict=True)]
         backward = Recursion(carries, means + variances, backward=True)
-        needed = frozenset().union(*(node.symbols for node in backward.roots))
+        needed = symbols_of(backward.roots)
         forward = Recursion(self._carries, [c.symbol for c in self._carries if c.symbol in needed])
 
-        def body(context: Context) -> list[Any]:
+        def body(context: Context) -> list[Array]:
             history = dict(zip(forward.outputs, context.run(forward)[0], strict=True))
             return context.given(columns=history).run(backward)[0]
 

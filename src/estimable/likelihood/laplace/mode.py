@@ -6,7 +6,7 @@ It is an approximation, and `diagnosis` never trusts it alone.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from estimable.likelihood.laplace.riccati import (
 from estimable.likelihood.method import Method
 from estimable.likelihood.step import Carry
 from estimable.symbolic import matrix
+from estimable.symbolic.backend import Array
 from estimable.symbolic.derivative import jacobian
 from estimable.symbolic.expression import ZERO, Expr, log, substitute, total, where
 
@@ -36,9 +37,9 @@ LENGTH, COST, DECREMENT, LOG_DETERMINANT, STRAIGHT, LOOSE = matrix.vector_of("ne
 class Mode(NamedTuple):
     """The states' mode and the laws around it, in the order of `Laplace.over_time` and `.once`."""
 
-    value: Any
-    over_time: list[Any]
-    once: list[Any]
+    value: Array
+    over_time: list[Array]
+    once: list[Array]
 
 
 class Laplace(Method):
@@ -91,10 +92,10 @@ class Laplace(Method):
     def cost(self) -> int:
         return 4 * self.mode.size
 
-    def terms(self, lanes: Lanes) -> Any:
+    def terms(self, lanes: Lanes) -> Array:
         return self.mode(lanes).value[None]
 
-    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
         moments = self._smoother(lanes, self.mode(lanes))
         return [*moments, *moments[: len(self.density.states)]]
 
@@ -177,7 +178,7 @@ class Laplace(Method):
             wild = (cost > ceiling) & (search.length > 0.01)
             better = ~finished & ((cost < search.cost) | near) & (xp.isfinite(search.cost) | ~wild)
 
-            def best(new: list[Any], old: list[Any]) -> list[Any]:
+            def best(new: list[Array], old: list[Array]) -> list[Array]:
                 return [xp.where(better, a, b) for a, b in zip(new, old, strict=True)]
 
             full_step = better & (search.length == 1) & xp.isfinite(search.cost) & ~search.straight
@@ -201,7 +202,7 @@ class Laplace(Method):
             0, lanes > 0, far, far, far, lanes + 1, path, first, laws, start_laws, straight
         )
 
-        def goes_on(search: _Search) -> Any:
+        def goes_on(search: _Search) -> Array:
             # In a rough sum over many nodes, a few far ones are not worth the whole batch's time.
             waiting = xp.where(
                 rough & (search.iteration > 4 + 3 * self._curved), 0.02 * context.width, 0
@@ -227,7 +228,7 @@ class Laplace(Method):
             carries, values + [spread[i][i] for i in range(len(nexts), len(spread))]
         )
 
-        def body(context: Context, mode: Mode) -> list[Any]:
+        def body(context: Context, mode: Mode) -> list[Array]:
             failed = 0 * mode.value
             return [output + failed for output in self.around(context, mode).run(recursion)[0]]
 
@@ -235,17 +236,17 @@ class Laplace(Method):
 
 
 class _Search(NamedTuple):
-    iteration: Any
-    finished: Any
-    value: Any
-    cost: Any  # infinite until the path obeys the dynamics
-    decrement: Any  # before the last full Newton step
-    length: Any
-    path: list[Any]
-    first: list[Any]
-    laws: list[Any]
-    start_laws: list[Any]
-    straight: Any  # still far from the mode, so taking Gauss-Newton steps
+    iteration: Array
+    finished: Array
+    value: Array
+    cost: Array  # infinite until the path obeys the dynamics
+    decrement: Array  # before the last full Newton step
+    length: Array
+    path: list[Array]
+    first: list[Array]
+    laws: list[Array]
+    start_laws: list[Array]
+    straight: Array  # still far from the mode, so taking Gauss-Newton steps
 
 
 def _log_proposal(laws: Sequence[Feedback], draws: Sequence[Expr]) -> Expr:

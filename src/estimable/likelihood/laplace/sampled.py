@@ -5,7 +5,6 @@ The same deterministic draws serve every parameter value, so the result is smoot
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from estimable.likelihood.method import Method
 from estimable.numerics.averages import log_sum_exp
 from estimable.points.quadrature import gaussian_rule
 from estimable.symbolic import matrix
+from estimable.symbolic.backend import Array
 from estimable.symbolic.expression import ZERO, substitute
 
 BATCH = 16  # draws a call
@@ -36,7 +36,7 @@ class Sampled(Method):
     def cost(self) -> int:
         return self.laplace.cost + self.draws * _weights(self.laplace, self.stepwise).size
 
-    def terms(self, lanes: Lanes) -> Any:
+    def terms(self, lanes: Lanes) -> Array:
         density, steps = self.laplace.density, lanes.data.steps
         starts, each = len(density.start_controls), len(density.controls)
         drawn_steps = 1 if self.stepwise else steps
@@ -54,7 +54,7 @@ class Sampled(Method):
                 total = np.logaddexp(total, log_sum_exp(logs, axis=1))
         return np.where(np.isnan(mode.value), np.nan, total)  # draws far from the mode mislead
 
-    def smooth(self, lanes: Lanes) -> Sequence[Any]:
+    def smooth(self, lanes: Lanes) -> Sequence[Array]:
         return self.laplace.smooth(lanes)
 
 
@@ -76,7 +76,7 @@ def _weights(laplace: Laplace, stepwise: bool) -> Kernel:
     if stepwise:
         recursion = Recursion([], substitute([recursion.carries[-1].next], {COST: ZERO}))
 
-    def body(context: Context, mode: Mode, first: list[Any], later: list[Any]) -> Any:
+    def body(context: Context, mode: Mode, first: list[Array], later: list[Array]) -> Array:
         context = laplace.around(context, mode).given(
             dict(zip(start_draws, first, strict=True)), dict(zip(draws, later, strict=True))
         )
