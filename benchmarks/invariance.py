@@ -1,16 +1,27 @@
 """python -m benchmarks.invariance [COUNT [FIRST]]
 
 Checks generated models whose answers are planted, in one process, and counts the wrong findings.
-The exit status is 1 if there is one.
+Ctrl-C gives the counts so far. The exit status is 1 if a finding is wrong.
 """
 
 import argparse
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 
 import estimable
 from tests.planted import STEPS, planted
+
+
+def _outcome(seed: int) -> str:
+    case = planted(seed)
+    horizon = estimable.check(case.model, T=STEPS, quick=True)[STEPS]
+    if faults := case.faults(horizon):
+        print(f"seed {seed} ({' + '.join(case.kinds)}): {'; '.join(faults)}", flush=True)
+    if horizon.verdict != case.verdict:
+        return f"wrongly {horizon.verdict}"
+    return "right verdict, with a fault in its details" if faults else "right"
 
 
 def main() -> int:
@@ -19,19 +30,12 @@ def main() -> int:
     parser.add_argument("first", nargs="?", type=int, default=0, help="the first seed")
     options = parser.parse_args()
     counts: Counter[str] = Counter()
-    for seed in range(options.first, options.first + options.count):
-        case = planted(seed)
-        horizon = estimable.check(case.model, T=STEPS, quick=True)[STEPS]
-        faults = case.faults(horizon)
-        if horizon.verdict == case.verdict:
-            counts["right verdict, with a fault in its details" if faults else "right"] += 1
-        else:
-            counts[f"wrongly {horizon.verdict}"] += 1
-        if faults:
-            print(f"seed {seed} ({' + '.join(case.kinds)}): {'; '.join(faults)}", flush=True)
+    with suppress(KeyboardInterrupt):
+        for seed in range(options.first, options.first + options.count):
+            counts[_outcome(seed)] += 1
     for outcome, count in counts.most_common():
         print(f"{count:6} {outcome}")
-    print(f"{time.process_time() / options.count:.2f} CPU seconds a model")
+    print(f"{time.process_time() / max(counts.total(), 1):.2f} CPU seconds a model")
     return int(counts["right"] < options.count)
 
 

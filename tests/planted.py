@@ -368,6 +368,8 @@ def planted(seed, kinds=None):
     random = np.random.default_rng(seed)
     u = lambda low, high: float(random.uniform(low, high))  # noqa: E731
     kinds = kinds or [PARTS[i] for i in random.integers(len(PARTS), size=1 + (u(0, 1) < 0.3))]
+    # Hidden classes cannot be summed out beside a hidden continuous state.
+    kinds = [mixture] if mixture in kinds else kinds
     labels = iter(f"v{i}" for i in random.permutation(99))
     step = 10 ** u(-3, 3)
     start = step * int(u(0, 2)) * int(u(0, 3000))
