@@ -19,6 +19,7 @@ from estimable.symbolic.derivative import is_affine
 
 BUDGET = 2e7  # operations for one iteration of all lanes, on the equations alone
 MOST_LANES = 200
+STARTS = 24  # on the equations, for each parameter: enough for every distance along its axis
 ROUNDS = 3  # of composing twins
 MOST_GENERATORS = 8  # the nearest twins, whose maps are applied to the others
 ASTRAY = 30.0  # lengths; a point that is further from the truth, and met no goal, has run off
@@ -60,7 +61,7 @@ def _from_equations(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Fl
         # The other parameters may have to make up for a branch or an exchange.
         moved = np.vstack([branched.points[branched.converged], exchanged.points])
         moved = moved[orbit.whole.distinct(moved, moved[:0])]
-        starts = np.vstack([moved, spread(rough, orbit, min(lanes, 16 + 8 * len(orbit.origin)))])
+        starts = np.vstack([moved, spread(rough, orbit, min(lanes, STARTS * len(orbit.origin)))])
         solved = [
             model.solve([model.unchanged], starts, orbit.returning(starts, moved[:0])),
             *solved,

@@ -9,7 +9,7 @@ from estimable.diagnosis.twins.orbit import Orbit
 from estimable.numerics.square_roots import triangular
 
 # Distances in lengths, the likeliest first. A parabola's other root lies at 4.
-ALONG_AXES = (3, 6, 1.5, 12, 30, 150)
+ALONG_AXES = (3, 6, 1.5, 12, 22, 150)
 ALONG_VALLEYS = (1, 0.3, 3)
 VALLEYS = 2
 FARTHEST = 12.0  # in a log or logit
