@@ -65,8 +65,8 @@ def decision(horizon: Horizon) -> Iterator[str]:
     yield (
         "Unlike in those sources, the verdict rests on the likelihood with any hidden states "
         f"integrated out, and no prior enters it (likelihood: {horizon.likelihood}). Scores were "
-        "taken as fourth-order central differences of the log likelihood, measured twice with "
-        "different steps and solver accuracy so that their difference gives the numerical error. "
+        "taken as exact derivatives of the log likelihood, computed twice with different "
+        "rounding and solver accuracy so that their difference gives the numerical error. "
         "A direction counts as flat if its singular value in the matrix of scores cannot be told "
         "from that error, and as a ridge if the likelihood then stays the same over a finite "
         "distance. The Fisher information, and from it the Cramér-Rao standard deviations, come "
