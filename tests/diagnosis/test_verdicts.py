@@ -148,6 +148,16 @@ def test_the_ends_of_a_range_show_only_where_it_is_measured(times, rank):
     assert quick(model, 5).rank == rank
 
 
+def test_a_chain_that_is_seen_at_every_other_step_may_as_well_alternate():
+    model = build(
+        "y[t] ~ Bernoulli(where(y[t-1], p, 1 - p))",
+        parameters={"p": {"value": 0.8, "lower": 0, "upper": 1}},
+        initial={"y": 1},
+        times={"y": {"every": 2}},
+    )
+    assert quick(model, 12).equivalent == [pytest.approx({"p": 0.2})]
+
+
 def test_no_true_value_passes_for_a_coefficient():
     model = build("y[t] = w + a * (t - c) + eps[t]", parameters={"w": -0.5, "a": 0.2, "c": 0.8})
     assert quick(model, 10).combinations in (["w - c * a", "a"], ["w - a * c", "a"])

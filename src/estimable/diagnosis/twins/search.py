@@ -75,16 +75,18 @@ def _from_equations(rough: Divergence, model: OneStep, orbit: Orbit) -> tuple[Fl
 
 
 def _equations_decide(model: OneStep) -> bool:
-    """Whether equal data need equal right sides: nothing random or unknown is hidden, and each
-    observation has one noise of its own."""
+    """Whether equal data need equal right sides: nothing random or unknown is hidden, no value is
+    missing, and each observation has one noise of its own."""
     structure, noises = model.structure, set(drawn_noise(model.structure))
+    if structure.times or structure.masks:
+        return False
     seen = [side for (name, _), side in model.sides.items() if name in structure.observed]
-    known = {*structure.observed, *structure.inputs}
+    known = {*structure.observed, *structure.inputs} - {*structure.censoring}
     leaves = {leaf for side in seen for leaf in side.symbols if leaf in model.paths} - model.shared
     used = [side.symbols & noises for side in seen]
     return (
         all(leaf.value[0] in known for leaf in leaves - noises)
         and max(map(len, used), default=0) <= 1
         and sum(map(len, used)) == len(leaves & noises)
-        and model.used_by(seen).all()
+        and bool(model.used_by(seen).all())
     )
