@@ -5,14 +5,11 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from estimable.arrays import Flags
+from estimable.model.order import names_in
 from estimable.model.simulate import drawn_noise
 from estimable.model.structure import Structure
 from estimable.model.system import symbols_of
 from estimable.symbolic.expression import ZERO, Expr, substitute, symbol
-
-
-def names_in(roots: Iterable[Expr]) -> set[str]:
-    return {leaf.value[0] for leaf in symbols_of(roots)}
 
 
 def sources(structure: Structure, roots: Iterable[Expr], given: Collection[str] = ()) -> set[str]:

@@ -1,6 +1,5 @@
 """What the estimators maximise or integrate."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +8,10 @@ import numpy as np
 from estimable.arrays import Floats, Indices
 from estimable.estimation.space import Space
 from estimable.likelihood.method import Likelihood, Method
+from estimable.model.order import names_in
 from estimable.model.structure import Structure
 from estimable.numerics.newton import Objective
-from estimable.symbolic.expression import Expr, symbol, walk
+from estimable.symbolic.expression import symbol, walk
 from estimable.symbolic.operations import JUMPS, KINKS
 
 SWITCHES = {*KINKS, *JUMPS, "where"}
@@ -110,15 +110,11 @@ def _has_kinks(structure: Structure) -> bool:
                 for lag, start in structure.initial.items()
                 if lag.value[0] == equation.name and lag not in structure.start_draws
             ]
-            sources[equation.name] = _names([equation.value, *starts])
+            sources[equation.name] = names_in([equation.value, *starts])
     moved = set(structure.parameters)
     for _ in sources:
         moved |= {name for name, used in sources.items() if used & moved}
     switches = (node for node in walk(roots) if node.op in SWITCHES)
     return any(
-        _names(node.args[:1] if node.op == "where" else node.args) & moved for node in switches
+        names_in(node.args[:1] if node.op == "where" else node.args) & moved for node in switches
     )
-
-
-def _names(roots: Iterable[Expr]) -> set[str]:
-    return {leaf.value[0] for root in roots for leaf in root.symbols}

@@ -13,6 +13,11 @@ def uses(values: Iterable[Expr]) -> set[str]:
     return {leaf.value[0] for value in values for leaf in value.symbols if leaf.value[1] == 0}
 
 
+def names_in(values: Iterable[Expr]) -> set[str]:
+    """Those at any step, and parameters and constants too."""
+    return {leaf.value[0] for value in values for leaf in value.symbols}
+
+
 def in_order(equations: Iterable[Equation]) -> tuple[Equation, ...]:
     """Each equation after those it uses at [t], and otherwise as given."""
     by_name = {equation.name: equation for equation in equations}
