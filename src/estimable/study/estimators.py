@@ -96,6 +96,8 @@ def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
         for name in simulation.setup.fixed
         if special or own[name].observable or own[name].range
     ]
+    if not scanned and len(simulation.setup.fixed) == len(own):  # nothing is left to fit
+        return simulation
     half = design(noise_dimension(structure, simulation.steps), PILOTS // 2, "random")
     pilots = simulation.prepare(np.hstack([half, -half]).reshape(PILOTS, -1))[1].for_few_calls()
     setup = replace(simulation.setup, twins=straightened(pilots, simulation.setup.twins))
