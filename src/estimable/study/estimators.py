@@ -103,6 +103,8 @@ def surveyed(simulation: Simulation, horizon: Horizon) -> Simulation:
     setup = replace(simulation.setup, twins=straightened(pilots, simulation.setup.twins))
     simulation = replace(simulation, setup=setup, scanned=tuple(scanned))
     setup = simulation.scanning.setup
+    if not len(setup.root):  # every parameter is held
+        return simulation
     space = Space(structure, setup.fixed)
     pilots = replace(pilots, space=space, root=setup.root)
     rivals = setup.rivals.reshape(-1, len(space.free))[:, space.free]
