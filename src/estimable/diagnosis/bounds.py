@@ -88,4 +88,5 @@ def information_along(
     units = divergence.chart.slopes(divergence.origin)
     directions = units[:, None] * evidence.spectrum.directions[:, : evidence.rank]
     method = method or divergence.likelihood.method
-    return information(scenario, method, directions, check and check.likelihood).scaled(units)
+    tested = check.likelihood if check else None
+    return information(scenario, method, directions, tested).scaled(units)

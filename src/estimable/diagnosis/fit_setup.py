@@ -12,7 +12,7 @@ from estimable.estimation.maxima import Twin
 from estimable.estimation.posterior import Posterior
 from estimable.estimation.space import Space, Stretched
 from estimable.likelihood.data import Data
-from estimable.likelihood.method import Likelihood, Method
+from estimable.likelihood.method import Likelihood, Method, OnceWorthIt
 from estimable.likelihood.methods import Methods
 from estimable.model.structure import Structure
 from estimable.numerics.refine import root_mean_square
@@ -38,7 +38,9 @@ class FitSetup:
     refiner: str | None = None  # a costly likelihood that corrects `method`
     state_method: str | None = None  # a more exact smoother than `method`, if there is one
 
-    def posterior(self, methods: Methods, data: Data, compiled: bool = True) -> Posterior:
+    def posterior(
+        self, methods: Methods, data: Data, compiled: bool | OnceWorthIt = True
+    ) -> Posterior:
         method = methods.by_name()[self.method]
         likelihood = Likelihood(method, data, compiled, tolerance=1e-7)
         step = 2e-3 if methods.is_exact else 0.05 if method.decisive else 0.01

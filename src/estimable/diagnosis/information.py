@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimable.arrays import Floats
+from estimable.arrays import Floats, Indices
 from estimable.diagnosis.divergence import Unsure
 from estimable.diagnosis.scenario import TOLERANCE, Scenario
 from estimable.likelihood.information.routes import exact_information
@@ -72,7 +72,7 @@ def information(
     )
 
 
-def _pooled(roots: Floats, weights: Floats) -> Floats:
+def _pooled(roots: Floats, weights: Floats | Indices) -> Floats:
     """One root for all series, each counted with its weight."""
     return triangular((roots * np.sqrt(weights)[:, None, None]).reshape(-1, roots.shape[-1]))
 

@@ -148,7 +148,7 @@ def states(scenario: Scenario, evidence: Evidence, twins: Floats) -> dict[str, S
     }
 
 
-def _misclassified(method: Method, many: Data) -> dict[str, dict[str, list[float]]]:
+def _misclassified(method: Method, many: Data) -> dict[str, dict[str, list[float | None]]]:
     """How often each discrete state's most probable value is wrong, with and without data."""
     if not method.discrete:
         return {}

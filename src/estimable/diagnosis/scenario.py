@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -164,7 +165,7 @@ class Scenario:
             found = Likelihood(method, data, compiled=False).terms(theta, which)
             return found if method.stepwise else found / np.sqrt(steps)  # the share of one step
 
-        return cache(terms)
+        return cast(Callable[[Method], Floats], cache(terms))
 
     def moved(self, values: Floats) -> Scenario:
         """The same model at other true values."""

@@ -86,7 +86,7 @@ def _diagnose(asked: Scenario, to_fit: bool) -> Diagnosis:
     states = names.states(scenario, evidence, twins.points)
     if absent.any():
         states = {n: each.model_copy(update={"observable": False}) for n, each in states.items()}
-    verdict, reason = _verdict(own, len(walks.pivots), absent.any(), len(twins.points))
+    verdict, reason = _verdict(own, len(walks.pivots), bool(absent.any()), len(twins.points))
     if verdict == "observable" and scenario.is_dear:
         verdict, reason = "locally observable", _UNSEARCHED
     horizon = Horizon(

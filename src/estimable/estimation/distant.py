@@ -167,7 +167,7 @@ def scan(posterior: Posterior, region: Region, which: Indices) -> tuple[Floats, 
             moving = moving.any(axis=0)
             directions = np.eye(len(moving))[:, moving]
             points = Dual.seeded(np.repeat(values, count, axis=0), directions)
-            result = as_dual(posterior(points, np.tile(which, len(values))), moving.sum())
+            result = as_dual(posterior(points, np.tile(which, len(values))), len(points.tangent))
             slopes = np.nan_to_num(result.tangent.T).reshape(len(values), count, -1)
             pulls = slopes @ roots[:, moving]
             wanted = values[:, None] + pulls @ roots.mT * region.trust[start : start + batch, None]

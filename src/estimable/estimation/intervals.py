@@ -96,8 +96,8 @@ def profile_intervals(
                 break
             hill, stride = Hill(posterior, chart, 0 * active), np.abs(pull - inner[:, 2])[active]
             give = np.where(subject[active] < size, 0.01, 0.1) * np.maximum(stride, sd[active] / 2)
-            own = subject[active], side[active] * pull[active], give
-            found = profile(hill, points[active], basis, *own, 1e-3, 30)
+            aims = subject[active], side[active] * pull[active], give
+            found = profile(hill, points[active], basis, *aims, 1e-3, 30)
             reached = np.column_stack(
                 [pull[active], depth(found.value), place(found.point, active)]
             )

@@ -11,6 +11,7 @@ from estimable.likelihood.method import Likelihood, Method
 from estimable.model.order import names_in
 from estimable.model.structure import Structure
 from estimable.numerics.newton import Objective
+from estimable.symbolic.backend import Array
 from estimable.symbolic.expression import symbol, walk
 from estimable.symbolic.operations import JUMPS, KINKS
 
@@ -34,7 +35,7 @@ class Posterior:
     # Above 1, the log likelihood is the mean over so many data sets: minus the divergence.
     pooled: int = 1
 
-    def __call__(self, values: Floats, which: Indices) -> Floats:
+    def __call__(self, values: Array, which: Indices) -> Array:
         heights = self.likelihood(*self._lanes(values, which))
         with np.errstate(all="ignore"):
             if self.pooled > 1:

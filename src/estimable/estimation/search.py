@@ -105,7 +105,7 @@ def _starts(posterior: Posterior, chart: Stretched) -> Floats:
     candidates = chart.origin + spreads * np.random.default_rng(0).standard_normal(spreads.shape)
     heights = np.full(CANDIDATES, -np.inf)
     allowed = space.allows(values := chart.outward(candidates))
-    heights[allowed] = posterior(values[allowed], _zeros(allowed.sum()))
+    heights[allowed] = posterior(values[allowed], _zeros(int(allowed.sum())))
     order = np.append(0, 1 + np.argsort(-heights[1:]))
     count = np.clip(BUDGET / 4 / (posterior.cost * (3 * size + 10) * ROUNDS), *STARTS)
     return candidates[order[np.isfinite(heights[order])][: int(count)]]

@@ -82,10 +82,11 @@ def survey(
     wanted = np.ones(len(axes), dtype=bool)
     if guess is None or len(axes) > PLAIN / 3 * most:
         order = np.lexsort((np.abs(np.log(np.abs(offsets) / WIDE + 1e-9)), sides))
-        probes = order[np.unique(sides[order], return_index=True)[1]]
+        probes: Indices = order[np.unique(sides[order], return_index=True)[1]]
         if len(probes) <= PLAIN * most:
             visit(probes)
-        shallow = np.isin(sides, sides[probes[heights[probes] > top - DEEP]])
+        is_high: Flags = heights[probes] > top - DEEP
+        shallow = np.isin(sides, sides[probes][is_high])
         wanted = (
             (shallow & (shallow.sum() <= 2 * PLAIN * most))
             | wiggly[axes]
@@ -144,10 +145,10 @@ def _stops(
             values = points(axes, stops)
             ours = (folded(posterior, values, twins) == values).all(axis=1)
             ours &= chart.space.allows(values)
-            rough = _turning(axes, np.arcsinh(table - base), posterior.pooled)
+            turns = _turning(axes, np.arcsinh(table - base), posterior.pooled)
             if splits < STAIR_SPLITS:  # a stair between two level stretches shows no turn
-                rough |= held[axes[1:]] & (axes[1:] == axes[:-1]) & (table[1:] != table[:-1]).any(1)
-            rough = np.flatnonzero(rough & (ours[1:] | ours[:-1]))
+                turns |= held[axes[1:]] & (axes[1:] == axes[:-1]) & (table[1:] != table[:-1]).any(1)
+            rough = np.flatnonzero(turns & (ours[1:] | ours[:-1]))
             away = np.abs(stops[rough] - anchor[axes[rough]])
             rough = rough[np.argsort(away / sd[axes[rough]], kind="stable")]
             room = max(most - len(axes), 0)

@@ -41,7 +41,7 @@ def work_of_fit(simulation: Simulation, estimator: str) -> float:
     if not method:
         return 0.0
     if estimator == "marginal":
-        values = size * (100 if size < MANY else 300)
+        values = size * (100.0 if size < MANY else 300.0)
     else:
         values = min(3 * (size + 2) ** 2, size**2 / 2 + 40 * size)  # by differences, or by scores
     each = cost_of_value(method, simulation.steps * structure.series)

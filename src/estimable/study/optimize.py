@@ -58,7 +58,7 @@ def optimize(
     if apart < 0 or (apart and AT not in windows):
         raise SettingsError("--apart is a distance between times, from 0 up, for --vary at.")
     settings = OptimizeSettings(
-        vary={name: window and str(window) for name, window in windows.items()},
+        vary={name: str(window) if window else None for name, window in windows.items()},
         apart=apart,
         subjects=read_subjects(model, subjects),
         over=read_over(model, over or {}),
@@ -127,7 +127,8 @@ def _arms(choices: Choices, model: Model, experiments: list[Experiment]) -> Iter
             own = {name: ends[rule.mask(steps)].tolist() for name, rule in rules.items()}
             at = dict.fromkeys(model.system.observed, ends.tolist()) | own if own else ends.tolist()
         constants = {name: experiment.constants[name] for name in layout.constants}
-        yield Arm(name=experiment.name, series=experiment.series, at=at, constants=constants)
+        fields = {"name": experiment.name, "series": experiment.series, "at": at}
+        yield Arm.model_validate(fields | {"constants": constants})
 
 
 def _are_comparable(

@@ -114,8 +114,10 @@ def _statistics(
             rmse=rmse,
             local_variance=None if local is None else float(finite_mean(local[kept], 0)),
             coverage=None if local is None else float(np.mean(squares <= Z_95**2 * local[kept])),
-            distant_range=np.quantile(far, [0.05, 0.95]).tolist() if len(far) else None,
-            nearby_rmse=np.sqrt(finite_mean(squares[~distant[kept]], 0)) if len(far) else None,
+            distant_range=(np.quantile(far, 0.05), np.quantile(far, 0.95)) if len(far) else None,
+            nearby_rmse=float(np.sqrt(finite_mean(squares[~distant[kept]], 0)))
+            if len(far)
+            else None,
             on_bound=int(on_bound),
             mean_error=np.sqrt(variance / count),
             variance_error=deviations.std() / np.sqrt(count),

@@ -44,14 +44,14 @@ def find_twins(scenario: Scenario, evidence: Evidence) -> Twins:
     tried = 0
     if orbit.places(fine.origin[None]).size:
         cheap = scenario.refined(SEARCH_ERROR)
-        methods = cheap[:2] if cheap else [scenario.methods.main]
-        rough = scenario.divergence(*methods, rough=True, steps=scenario.short_steps)
+        method, finer = (cheap.level, cheap.finer) if cheap else (scenario.methods.main, None)
+        rough = scenario.divergence(method, finer, rough=True, steps=scenario.short_steps)
         points, rivals, tried = search(rough, model, orbit)
     if len(points):
         points = _confirmed(fine, orbit, orbit.nearest(points))
     if len(points):
         points = orbit.nearest(_checked(scenario, evidence, orbit, points))
-    folds = orbit.folds(fine, points) if len(points) else []
+    folds = orbit.folds(fine, points) if len(points) else points
     digits = DIGITS - np.floor(np.log10(model.lengths * np.abs(chart.slopes(points))))
     return Twins(
         points,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from estimable.arrays import Floats
+from estimable.arrays import Flags, Floats
 from estimable.likelihood.data import Data, measured
 from estimable.likelihood.method import Likelihood
 from estimable.likelihood.methods import Methods
@@ -54,7 +54,7 @@ def _of_parts(data: Data, terms: Floats) -> Floats:
     return terms.sum(axis=2, keepdims=True) if data.structure.initial else terms
 
 
-def _listed(like: Data, values: dict[str, range]) -> tuple[Data, Floats] | None:
+def _listed(like: Data, values: dict[str, range]) -> tuple[Data, Flags] | None:
     """A data set for each history of a part, and (histories, series, parts) flags that count each
     once, although a series that skips a measurement has it several times."""
     series, steps, lagged = like.structure.series, like.steps, bool(like.structure.initial)

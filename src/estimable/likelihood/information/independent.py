@@ -38,15 +38,15 @@ TOLERANCE = 1e-10
 class Nodes(NamedTuple):
     """Normal scores, placed by Gauss and Hermite's rule or evenly."""
 
-    count: int
+    size: int
     even: bool
 
     def rule(self) -> tuple[Floats, Floats]:
         if self.even:
-            scores = np.linspace(-REACH, REACH, self.count)
+            scores = np.linspace(-REACH, REACH, self.size)
             weights = np.exp(-0.5 * scores**2)
         else:
-            scores, weights = hermegauss(self.count)
+            scores, weights = hermegauss(self.size)
         return scores, weights / weights.sum()
 
 
@@ -106,7 +106,7 @@ def _roots(terms: Outputs, like: Data, counted: set[str], level: Nodes) -> Float
             mass = np.exp(ends[name])
             root = triangular(root, (slopes * np.sqrt(mass)).reshape(len(truth), -1, series).T)
             means[k] += (slopes * mass).sum(axis=1)
-    for start in range(0, level.count, batch):
+    for start in range(0, level.size, batch):
         nodes = scores[start : start + batch + 2]
         points = np.broadcast_to(nodes[:, None], (len(nodes), noise_dimension(structure, steps)))
         data = Data.simulated(structure, points, steps)
@@ -125,7 +125,7 @@ def _roots(terms: Outputs, like: Data, counted: set[str], level: Nodes) -> Float
             mass = weight = weights[start : start + batch, None] * share
             if name in counted:
                 values[:, 0] -= start == 0
-                values[:, -1] += start + batch >= level.count
+                values[:, -1] += start + batch >= level.size
                 # A count stands for all those that lie nearer to it than to the next node's.
                 mass = share * np.exp(term.value) * (values[:, 2:] - values[:, :-2]) / 2
             # Far out, a value may round to the end of its range, where it has no density.
@@ -162,7 +162,7 @@ def _censored(terms: Outputs, like: Data, name: str) -> tuple[Floats, Floats]:
 
 def _between(scores: Floats, log_ends: Floats, level: Nodes) -> Floats:
     """The share of each node's cell that lies between the limits."""
-    width = 2 * REACH / (level.count - 1)
+    width = 2 * REACH / (level.size - 1)
     low, high = ndtri_exp(log_ends[0])[:, None], -ndtri_exp(log_ends[1])[:, None]
     above = [np.clip((scores - end) / width + 0.5, 0, 1) for end in (low, high)]
     return np.maximum(above[0] - above[1], 0)

@@ -72,7 +72,7 @@ def _roots(system: Evaluated, directions: int, invariant: bool) -> Floats:
         earlier = _as_predicted(at(system.blocks.slope, block) @ spread, observed)
         of_spread, spread = update.apply(joined([earlier, _new_errors(update, size)], axis=-1))
         spread = _compressed(spread)
-        slopes = [as_dual(errors, directions).tangent for errors in (of_mean, of_spread)]
+        slopes = as_dual(of_mean, directions).tangent, as_dual(of_spread, directions).tangent
         left = system.block_count - block - 1
         own = _block_root(*slopes, observed if left else last_rows)
         root = triangular(joined([root, own]))

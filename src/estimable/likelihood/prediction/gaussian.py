@@ -68,4 +68,4 @@ class Gaussian:
             inverse, _ = solve(substitute([level], {own: _VALUE})[0], _VALUE, _LEVEL)
             moved = substitute([inverse], {_LEVEL: level + _SHIFT})
             values += evaluate(moved, self._known | {_SHIFT: shift + score * sd})
-        return np.swapaxes(values, 1, 2)
+        return np.swapaxes(np.array(values), 1, 2)

@@ -17,7 +17,7 @@ from estimable.likelihood.prediction.particles import Particles
 from estimable.likelihood.prediction.predictor import TOLERANCE
 from estimable.likelihood.step import Step, Term, inline
 from estimable.model.system import Equation, symbols_of
-from estimable.symbolic.expression import symbol
+from estimable.symbolic.expression import Expr, symbol
 
 NODES = 54  # for a normal disturbance beside the discrete draws
 
@@ -37,7 +37,7 @@ class Summed(Particles):
             return None
         terms = {term.equation.name: term for term in step.observations}
         seen = {symbol(name, 0) for name in structure.observed}
-        laws, own = {}, set()
+        laws, own = dict[str, Expr](), set[Expr]()
         for name in structure.observed:
             observation = _observation(step, terms[name])
             if not seen.isdisjoint(observation.value.symbols):

@@ -55,7 +55,8 @@ def _translated(problem: Problem, network: Network) -> tuple[System, list[Experi
     restarts = problem.version == 1
     protocols = names.adopt(read_protocols(problem, aliases), restarts)
 
-    equations, measurements = [], {}
+    equations = []
+    measurements: dict[Place, Measurement] = {}
     for observable in observables:
         equation, own_measurements = _observed(observable, measured[observable.name], names)
         equations.append(equation)

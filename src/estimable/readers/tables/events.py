@@ -108,7 +108,7 @@ class _Events:
     def notes(self) -> Iterator[str]:
         cells = self._table.cells(self.columns["DV"])
         is_lost = self._is_dose & self._has_value & (self._numbers("MDV") == 0)
-        if rows := [row for row in np.flatnonzero(is_lost) if cells[row].strip("0.,")]:
+        if rows := [row for row in np.flatnonzero(is_lost).tolist() if cells[row].strip("0.,")]:
             yield (
                 f"A dose's row is no observation, so the DV in {self._table.named(rows[0])}"
                 f"{' and others' * (len(rows) > 1)} was left out. Give a sample a row of its own."

@@ -40,7 +40,8 @@ def per_series(
     """The value that all rows of each series share."""
     differs = np.zeros(len(table), bool)
     for rows in series:
-        differs[rows] = values[rows] != values[rows[0]]
+        first = values[rows[0]]
+        differs[rows] = values[rows] != first
     table.refuse(differs, column, "but a series needs one value in all its rows", fix)
     return np.array([values[rows[0]] for rows in series])
 

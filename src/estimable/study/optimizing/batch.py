@@ -67,7 +67,7 @@ class Batch:
             checkpoint()
             which = waiting.pop()
             try:
-                found = self._roots(*self.structure([experiments[i] for i in which]))
+                found = self._roots(*self.structure([experiments[i] for i in which.tolist()]))
             except ModelError:
                 found = None
             if found is not None:
@@ -122,6 +122,7 @@ class Batch:
         structure = of_series(structure, usable)
         sample = np.unique(np.linspace(0, len(usable) - 1, _FEW).astype(np.intp))
         methods = Methods.of(_few_data_sets(of_series(structure, sample), steps))
+        found: Floats | None
         if self.count:
             found = self._sampled(methods, structure, steps)
         elif (found := exact_information(methods, _few_data_sets(structure, steps))) is None:

@@ -59,7 +59,7 @@ class Criterion:
         self._series = [each for i in range(len(choices.layouts)) for each in self._kinds(i)]
         self._size = len(batch.system.parameters)
         self._known: dict[Hashable, Floats] = {}
-        self._whitener = np.empty(0)
+        self._whitener: Floats = np.empty(0)
         self.evaluated = self.rank = 0
 
     def __call__(self, points: Floats, near: Floats | None = None, pure: bool = False) -> Floats:
@@ -139,7 +139,7 @@ class Criterion:
         return own.mean(axis=-3)
 
     def _loss(self, information: Floats, pure: bool) -> Floats:
-        usable = np.isfinite(information).all(axis=(-3, -2, -1))
+        usable = np.asarray(np.isfinite(information).all(axis=(-3, -2, -1)))
         information = np.where(usable[..., None, None, None], information, 0.0)
         sizes = np.trace(information, axis1=-2, axis2=-1)[..., None, None]
         information += _FLOOR * np.maximum(sizes / 100, 1) * np.eye(self._size)

@@ -41,7 +41,8 @@ class Window:
 
 def read_vary(model: Model, vary: Mapping[str, Allowed] | str) -> dict[str, Window | None]:
     """The window of `at`, and of each input and constant. `series` has none."""
-    system, windows = model.system, {}
+    system = model.system
+    windows: dict[str, Window | None] = {}
     known = [AT, SERIES, *system.inputs, *system.constants]
     for written, allowed in ({vary: None} if isinstance(vary, str) else vary).items():
         if written in system.parameters and written not in known:
@@ -95,4 +96,4 @@ def _window(name: str, allowed: Allowed) -> Window:
         return Window(min(values), max(values), np.unique(values))
     if len(values) != 2 or not values[0] < values[1]:
         raise SettingsError(f"The range of '{name}' needs a lower and then a higher end.", fix)
-    return Window(*values)
+    return Window(values[0], values[1])

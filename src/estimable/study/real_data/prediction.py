@@ -28,7 +28,7 @@ from estimable.symbolic.expression import symbol
 
 class Future(NamedTuple):
     after: Indices  # the steps of each series that come before its forecast
-    count: int
+    steps: int
 
 
 def future(observations: Observations, count: int) -> Future | None:
@@ -79,7 +79,7 @@ def _predictor(step: Step, data: Data, theta: Floats, seed: int) -> Predictor | 
 def forecasts(
     step: Step, data: Data, theta: Floats, seed: int, future: Future
 ) -> dict[str, Forecast]:
-    extended = _extended(data, max(data.steps, future.after.max() + future.count))
+    extended = _extended(data, max(data.steps, int(future.after.max()) + future.steps))
     if not (chosen := _predictor(step, extended, theta, seed)):
         raise SettingsError(
             'This model cannot be forecast from a "diffuse" start.',

@@ -82,8 +82,9 @@ def estimated(observations: Observations, problem: Problem) -> Solution:
         found = found.repeated(problem.posterior(root))
 
     structure = problem.scenario.structure
-    diagnosis, held = diagnose(structure, observations.steps, to_fit=False), ()
-    if diagnosis.setup and (held := diagnosis.setup.fixed):
+    diagnosis = diagnose(structure, observations.steps, to_fit=False)
+    held = diagnosis.setup.fixed if diagnosis.setup else ()
+    if diagnosis.setup and held:
         root = diagnosis.setup.scanning(structure, held).root
         found = found.repeated(replace(found.posterior, root=root))
     horizon = diagnosis.horizon if found.best.found[0] else _unsettled(diagnosis.horizon)
