@@ -109,3 +109,13 @@ def test_a_series_may_draw_from_any_distribution(line, law, sampled):
     model, values = build(f"{line}\ny[t] = b + 40 * eps[t]", parameters={"a": 3}), [350, 410]
     mass = integrate.quad(lambda b: law.pdf(b) * stats.norm.pdf(values, b, 40).prod(), 0, 800)[0]
     assert log_likelihood(model, values, sampled=sampled) == pytest.approx(np.log(mass), abs=0.01)
+
+
+def test_a_count_that_is_only_seen_to_be_zero_or_not_determines_one_number():
+    model = build(
+        "y[t] ~ NegativeBinomial(m, r)",
+        parameters={"m": positive(1.0), "r": positive(2.0)},
+        censoring={"y": {"upper": 0}},
+    )
+    horizon = quick(model, 50)
+    assert (horizon.verdict, horizon.rank) == ("not observable", 1)

@@ -107,6 +107,9 @@ def experiments_of(structure: Structure) -> Iterator[Dynamics]:
     # An input that holds for a series says less than one that may change.
     inputs = {symbol(name, 0) for name in system.inputs}
     has_covariates = bool(symbols_of(each.value for each in system.lasting) & inputs)
+    # A censored count may have too few outcomes left to show its whole distribution.
+    draws = [eq.draw for eq in structure.equations if eq.name in structure.censoring]
+    is_lumped = any(draw and draw.distribution.discrete for draw in draws)
     for i, experiment in enumerate(structure.experiments):
         stretches = line.stretches[i] if line else []
         doses = frozenset(
@@ -126,7 +129,7 @@ def experiments_of(structure: Structure) -> Iterator[Dynamics]:
             dynamics = in_steps(lower(system, [experiment]) if line else structure, names)
         varies = not system.rates and any(m.values for m in experiment.measurements)
         varies |= bool(experiment.changes or (has_covariates and dynamics.rates))
-        yield replace(dynamics, faithful=dynamics.faithful and not varies)
+        yield replace(dynamics, faithful=dynamics.faithful and not (varies or is_lumped))
 
 
 def with_identities(exact: Exact) -> Exact:

@@ -27,6 +27,8 @@ def is_sloppy(structure: Structure, steps: int, exact: Exact, has_gap: bool) -> 
     For rational static models that is exact. Otherwise special times cannot be seen, but they
     leave a gap between the slopes and their errors, which a sloppy model lacks.
     """
+    if has_gap and structure.censoring:  # exact arithmetic knows only the uncensored model
+        return False
     field = Field(exact.point.field.prime.bit_length(), 1, BUDGET)
     truth = {symbol(name): parameter.value for name, parameter in structure.parameters.items()}
     with suppress(Uncovered, Singular):
