@@ -13,7 +13,7 @@ from estimable.likelihood.data import Data
 from estimable.model.simulate import bind, true_values
 from estimable.model.structure import Structure
 from estimable.symbolic.evaluate import evaluate
-from estimable.symbolic.expression import Expr, walk
+from estimable.symbolic.expression import Expr, number, substitute, walk
 from estimable.symbolic.operations import JUMPS, KINKS
 
 TIED = 1e-9  # a margin this small, beside its largest, is zero but for rounding
@@ -56,7 +56,7 @@ def _all_switches(structure: Structure) -> list[Switch]:
     roots += [start for lag, start in structure.initial.items() if lag not in structure.start_draws]
     noises = {*structure.noise, *(noise.value[0] for noise in structure.initial_noise)}
     found = []
-    for node in walk(roots):
+    for node in walk(_unguarded(roots)):
         if node.op in KINKS + JUMPS:
             margin = node.args[0] - node.args[1] if node.args[1:] else node.args[0]
             names = sources(structure, [margin], counts.union(structure.observed))
@@ -66,6 +66,18 @@ def _all_switches(structure: Structure) -> list[Switch]:
                 Switch(margin, node.op in JUMPS, moved_by, bool(names & noises), bool(seen))
             )
     return found
+
+
+def _unguarded(roots: list[Expr]) -> list[Expr]:
+    """A condition beyond which a value is undefined ends the model, and switches nothing."""
+    undefined = number(np.nan)
+    while guards := {
+        node: node.args[1]
+        for node in walk(roots)
+        if node.op == "where" and node.args[2] is undefined
+    }:
+        roots = substitute(roots, guards)
+    return roots
 
 
 def moving_any(switches: list[Switch], size: int) -> Flags:
