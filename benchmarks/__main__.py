@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import comparison, models, scaling
-from benchmarks.arena import PEERS
 from benchmarks.known import ANSWERS, SLIDES
 from benchmarks.markdown import machine
 from benchmarks.runner import Runner
+from benchmarks.timings import PEERS
 
 SECTIONS = {"peers": comparison, "models": models, "scaling": scaling}
 

@@ -4,10 +4,10 @@ from argparse import Namespace
 from functools import reduce
 from operator import and_
 
-from benchmarks.arena import Arena, RunFailed
 from benchmarks.contests import CONTESTS, Contest
 from benchmarks.markdown import against, duration, figure, heading, megabytes, row, table
 from benchmarks.runner import Runner
+from benchmarks.timings import RunFailed, Timings
 
 NAMES = tuple(CONTESTS)
 METHOD = """
@@ -29,19 +29,19 @@ def run(runner: Runner, names: list[str], options: Namespace) -> bool:
         *("work", "ours", "peer", "its time", "ratio", "floor", "goal"),
         *("our memory", "its memory", "answers"),
     )
-    arena, contests, sound = Arena(runner, options), [], True
+    timings, contests, sound = Timings(runner, options), [], True
     for name in names:
         try:
-            for contest in CONTESTS[name](arena):
+            for contest in CONTESTS[name](timings):
                 sound &= _print_ratio(contest)
                 contests.append(contest)
         except RunFailed as failure:
             row(name, f"FAILED: {failure}", *[""] * 8)
             sound = False
     _print_rivals(contests)
-    for peer, note in arena.notes.items():
+    for peer, note in timings.notes.items():
         print(f"\n{peer}: {note}.")
-    return sound and arena.sound
+    return sound and timings.sound
 
 
 def _print_ratio(contest: Contest) -> bool:

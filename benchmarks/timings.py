@@ -66,7 +66,7 @@ class Sample:
 
 
 @dataclass
-class Arena:
+class Timings:
     runner: Runner
     options: Namespace
     notes: dict[str, str] = field(default_factory=dict)  # on peers that gave no time
