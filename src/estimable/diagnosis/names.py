@@ -106,7 +106,8 @@ def states(scenario: Scenario, evidence: Evidence, twins: Floats) -> dict[str, S
     if not (methods := scenario.methods).states:
         return {}
     count = min(256, max(8, MOST_VALUES // (scenario.steps * scenario.distinct.structure.series)))
-    divergence, many = evidence.divergence, scenario.distinct.data(4 if scenario.is_dear else count)
+    divergence = evidence.divergence
+    many = scenario.distinct.for_spreads(4 if scenario.is_dear else count)
     data = many.subset(int(np.clip(2000 // (many.steps * many.structure.series), 4, 32)))
     method = methods.smoother(divergence.likelihood.method)
     smoother = Likelihood(method, data, compiled=method.cost * data.steps > 3e6)

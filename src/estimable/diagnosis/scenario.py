@@ -17,6 +17,7 @@ from estimable.model.simulate import drawn_noise, noise_dimension, true_values
 from estimable.model.structure import STEP, Structure
 from estimable.numerics.ode.effort import effort_of
 from estimable.numerics.refine import Refined, refine
+from estimable.points.corrections import correct
 from estimable.points.design import design
 from estimable.symbolic.expression import symbol
 
@@ -71,6 +72,13 @@ class Scenario:
             points = points.copy()
             points[::2, dimension - len(wide) :] *= np.where(wide, 1.8, 1)
         return Data.simulated(structure, points, steps, self.room)
+
+    def for_spreads(self, count: int) -> Data:
+        """Draws with the right variances. A whole design would cost more than a small verdict."""
+        points = correct(
+            design(noise_dimension(self.structure, self.steps), count, "random").copy()
+        )
+        return Data.simulated(self.structure, points, self.steps, self.room)
 
     def count_for(self, method: Method, rows: int, least: int, steps: int | None = None) -> int:
         """How many data sets give about so many rows."""
