@@ -5,6 +5,7 @@ import runpy
 import shlex
 import tomllib
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -13,10 +14,10 @@ import pytest
 
 import estimable
 from estimable.cli import main
-from estimable.results import check as records
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = ROOT / "docs/api.md"
 FENCE = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FIGURE = r"-?\d+(?:\.\d+)?e-?\d+|-?\d+\.\d+"
 
@@ -180,12 +181,21 @@ def test_every_option_is_described(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])
     option = r"(?<![\w-])--?[a-zA-Z]+"
-    described = {name for page in PAGES for name in re.findall(option, read(page))}
+    described = set(re.findall(option, read(REFERENCE)))
     assert set(re.findall(option, capsys.readouterr().out)) - {"-h"} <= described
 
 
-def test_every_public_name_and_key_of_the_json_is_described():
-    kinds = ["Check", "Horizon", "Quantity", "State", "Direction", "Ridge", "Estimator"]
-    keys = {key for kind in [*kinds, "Statistics"] for key in getattr(records, kind).model_fields}
-    described = set(re.findall(r"`(\w+)", read(ROOT / "docs/api.md")))
-    assert keys | set(estimable.__all__) <= described
+@pytest.mark.parametrize("command", ["check", "plan", "sweep", "optimize", "fit"])
+def test_every_key_of_the_json_is_described(command):
+    records = vars(import_module(f"estimable.results.{command}")).items()
+    keys = {
+        key
+        for name, kind in records
+        if not name.endswith("Settings")  # their keys are the options
+        for key in getattr(kind, "model_fields", ())
+    }
+    assert keys and keys <= set(re.findall(r"`(\w+)", read(REFERENCE)))
+
+
+def test_every_public_name_is_described():
+    assert set(estimable.__all__) <= set(re.findall(r"`(\w+)", read(REFERENCE)))
