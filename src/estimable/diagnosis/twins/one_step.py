@@ -25,6 +25,7 @@ from estimable.symbolic.tangents import Dual, as_dual
 
 POOL = 400  # steps of the design data, among which the most telling are chosen
 BENT = 0.5  # a slope that has changed by this share has bent
+PROBES = (1, -1, 0.61, -0.37, 0.23, -0.14)  # of a distance: a whole number of turns hides a bend
 OCTAVES = (-14, 50)  # a parameter's length is sought between these powers of two times its reach
 ITERATIONS = 25
 
@@ -97,9 +98,13 @@ class OneStep:
 
         def bends(axes: Indices, octaves: Floats) -> Flags:
             steps = np.diag(self.reach)[axes] * 2 ** octaves[:, None]
-            bent = self._evaluate(program, origin + np.vstack([steps, -steps]), direction)
+            bent = self._evaluate(
+                program, origin + np.vstack([k * steps for k in PROBES]), direction
+            )
             change = np.where(np.isfinite(straight), bent.tangent[0] - straight, 0) * weights
-            return ~(np.linalg.norm(change, axis=(1, 2)) < BENT).reshape(2, -1).all(axis=0)
+            return ~(np.linalg.norm(change, axis=(1, 2)) < BENT).reshape(len(PROBES), -1).all(
+                axis=0
+            )
 
         low, high = np.full((len(felt), 2), OCTAVES, float).T
         curved = np.flatnonzero(bends(np.arange(len(felt)), high))
