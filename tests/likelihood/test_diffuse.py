@@ -133,3 +133,14 @@ def test_a_very_wide_start_gives_the_fit_of_a_diffuse_one():
     table = {"y": 5 + dense.observations(random_data(models[0], 150))[0]}
     diffuse, wide = (fit(model, table).summary()[["estimate", "sd"]] for model in models)
     np.testing.assert_allclose(wide, diffuse, rtol=0.01)
+
+
+def test_the_value_that_pins_a_diffuse_start_down_is_the_regressor_of_the_next():
+    model = build(
+        "y[t] = phi * y[t-1] + s * eps[t]",
+        parameters={"phi": 0.6, "s": positive(2)},
+        initial={"y": "diffuse"},
+        series=50,
+    )
+    bounds = [each.crlb_sd for each in quick(model, 2).parameters.values()]
+    assert bounds == pytest.approx([50**-0.5, 2 * 100**-0.5], rel=0.01)

@@ -13,6 +13,7 @@ from estimable.likelihood.method import Likelihood, Method
 from estimable.numerics.square_roots import triangular
 
 MOST_FAILED = 0.1  # the share of data sets that may have no likelihood
+UNSEEN = 1e3  # a standard deviation of so many times a direction's length
 IMBALANCE = 6.0  # the z value of a mean score beyond which the density is not the data's
 
 
@@ -39,6 +40,7 @@ def information(
     scenario: Scenario, method: Method, directions: Floats, check: Likelihood | None = None
 ) -> Information:
     """Along the columns of `directions`, in the parameters as written, by the cheapest route.
+    Each is so long that the scores along it stand out from their error.
 
     `check` takes the test of the mean score in place of a `method` that is biased by design.
     """
@@ -47,7 +49,9 @@ def information(
         return Information(directions, directions[None])
     if (roots := exact_information(scenario.methods, distinct.data(2))) is not None:
         root = _inverse(_pooled(roots, repeats), directions)
-        return Information(root, root[None])
+        # The scores showed a slope along each direction. A route that misses one does not fit.
+        if np.linalg.norm(np.linalg.lstsq(directions, root)[0], axis=0).max() < UNSEEN:
+            return Information(root, root[None])
     many = distinct.many_data_sets(method)
     sums = tested = sum_scores(Likelihood.quickest(method, many, TOLERANCE))
     counts = sums.counts.sum(axis=0)
