@@ -39,7 +39,7 @@ def design_points(report: Checked, T: int | None = None, ax: Axes | None = None)
             fontsize=style.SMALL - 1,
             ha="center",
             va="center",
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1, "alpha": 0.75},
         )
     ax.set_aspect("equal")
     style.label(ax, title, "first disturbance", "second disturbance")
