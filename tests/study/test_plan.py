@@ -8,6 +8,7 @@ from known import MODELS
 
 import estimable
 from estimable import Model, PlanReport, ReportError, SettingsError, plan
+from estimable.study.planning import confirm
 from estimable.study.planning.search import Excess, first_true, smallest_meeting
 
 VARIANCE = estimable.load(MODELS / "paper_variance.toml")
@@ -73,6 +74,24 @@ def test_fits_correct_a_bound_that_no_estimator_reaches():
     report = plan(waits, {"rate": 0.265})
     assert report.result.targets["rate"].crlb_size == 15
     assert exact == report.T == 19
+
+
+@pytest.mark.parametrize(("K", "fitted"), [(None, 800), (200, 200)])
+def test_few_fits_do_not_overrule_a_bound_that_they_are_close_to(K, fitted, monkeypatch):
+    """The RMSE of a mean of four is 1, and here a rough one comes out 6% short of that."""
+    pooled = confirm.Confirmation._pooled
+
+    def rough(self, designs):
+        figures = pooled(self, designs)
+        if figures["K"] == 200 and figures["rmse"]["a"] == pytest.approx(1, rel=0.05):
+            figures["rmse"]["a"] = 0.94
+        return figures
+
+    monkeypatch.setattr(confirm, "_affordable", lambda _: 200)
+    monkeypatch.setattr(confirm.Confirmation, "_pooled", rough)
+    report = plan(MEAN, {"a": 0.96}, K=K)
+    assert next(each.K for each in report.result.trials if each.size == 4) == fitted
+    assert (4 if K else 5) == report.T
 
 
 def test_a_plan_over_series():

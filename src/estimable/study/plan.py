@@ -198,13 +198,15 @@ def _by_bounds(sizes: Sizes, targets: Mapping[str, Target]) -> _Answer:
 def _by_fits(sizes: Sizes, targets: Mapping[str, Target], fits: Confirmation) -> _Answer:
     size = fits.search(max(target.crlb_size or sizes.first for target in targets.values()))
     shown = size or max(fits.figures, default=sizes.first)
-    name, (ratio, margin) = max(fits.ratios(shown).items(), key=lambda item: sum(item[1]))
+    ratios = fits.ratios(shown)
+    name = max(ratios, key=ratios.__getitem__)
     rmse = fits.figures.get(shown, {}).get("rmse", {}).get(name)
     if rmse is None:
         return _Answer(None, f"Even at {sizes.label(shown)}, most fits find no estimate of {name}.")
     said = f"give {name} an RMSE of {number(rmse)}, for a target of {number(targets[name].rmse)}."
     if size:
-        low, high = size_range(sizes, name, size, ratio, margin)
+        least_sure = max(ratios, key=lambda each: sum(ratios[each]))
+        low, high = size_range(sizes, least_sure, size, *ratios[least_sure])
         low = max(low, fits.last_clear_miss(below=size) + 1)
         return _Answer(size, f"At that size, design fits {said}", (low, high))
     said = f"At {sizes.label(shown)} design fits {said}"

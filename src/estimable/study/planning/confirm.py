@@ -11,7 +11,7 @@ import numpy as np
 from estimable.arrays import Floats
 from estimable.diagnosis.scenario import Scenario
 from estimable.report.reading import quantities
-from estimable.results.check import Estimator, Settings
+from estimable.results.check import Estimator, Horizon, Settings
 from estimable.results.plan import PlanSettings, Target
 from estimable.study.effort import BUDGET, COUNTS, work_of_fit
 from estimable.study.estimators import Fits, Simulation, by_maximum, surveyed
@@ -28,6 +28,7 @@ _MOST_MARGIN = 0.005
 _BUDGET = 2e8  # operations for one evaluation of the likelihood on all data sets
 _COUNTS = (800, 8000)
 _MOST_MISSES = 10
+_CHANCE = 3  # standard errors by which a rough RMSE may stray
 MOST_FAILED = 0.01  # an RMSE leaves out the fits that fail, so with more of them it meets no target
 
 
@@ -65,7 +66,10 @@ class Confirmation:
     def _measure(self, size: int) -> Excess:
         horizon = self._sizes.horizon(size)
         if horizon and all(quantities(horizon)[name].observable for name in self._targets):
-            designs = self._fit(size)
+            simulation = self._surveyed(size)
+            designs = self._fit(simulation, size, self._settings.K or _affordable(simulation))
+            if not self._settings.K and self._is_doubtful(horizon, self._pooled(designs)):
+                designs = self._fit(simulation, size, _COUNTS[0])
             self.figures[size] = self._pooled(designs)
             if any(fits.distant or fits.found < count for count, fits in designs):
                 self._unruly.add(size)
@@ -82,14 +86,29 @@ class Confirmation:
         figures = self.figures.get(size)
         return 1 - figures["found"] / figures["K"] if figures else 0.0
 
-    def _fit(self, size: int) -> list[tuple[int, Estimator]]:
-        """The number of data sets and the estimator's figures, for each design."""
-        diagnosis, settings = self._sizes.diagnoses[size], self._settings
+    def _is_doubtful(self, horizon: Horizon, figures: Mapping[str, Any]) -> bool:
+        """Whether so few fits overrule a Cramér-Rao bound, by so little, that chance could."""
+        stray = _CHANCE / math.sqrt(2 * figures["K"])  # relative, for normal errors
+        for name, rmse in figures["rmse"].items():
+            wanted, bound = self._targets[name].rmse, quantities(horizon)[name].crlb_sd
+            if bound and (rmse > wanted) != (bound > wanted) and abs(rmse / wanted - 1) < stray:
+                return bool(figures["K"] < _COUNTS[0])
+        return False
+
+    def _surveyed(self, size: int) -> Simulation:
+        diagnosis = self._sizes.diagnoses[size]
         assert diagnosis.setup
         simulation = Simulation(*self._sizes.study(size), Settings(), diagnosis.setup)
         task = partial(surveyed, simulation, diagnosis.horizon)
-        simulation = self._sizes.run([task], f"Survey at {self._sizes.label(size)}")[0].scanning
-        count = -(-(settings.K or _affordable(simulation)) // DESIGNS)
+        return self._sizes.run([task], f"Survey at {self._sizes.label(size)}")[0].scanning
+
+    def _fit(self, simulation: Simulation, size: int, total: int) -> list[tuple[int, Estimator]]:
+        """The number of data sets and the estimator's figures, for each design."""
+        diagnosis, settings, count = (
+            self._sizes.diagnoses[size],
+            self._settings,
+            -(-total // DESIGNS),
+        )
         seeds = range(DESIGNS * settings.seed, DESIGNS * (settings.seed + 1))
         jobs = [
             replace(simulation, settings=Settings(K=count, design=settings.design, seed=seed))
@@ -100,7 +119,7 @@ class Confirmation:
         tasks = [partial(_maxima, simulation, points) for parts in chunks for points in parts]
         results = iter(self._sizes.run(tasks, f"Fits at {self._sizes.label(size)}"))
         fits = (joined([next(results) for _ in parts]) for parts in chunks)
-        method, no_states = diagnosis.setup.method, np.empty(0)
+        method, no_states = simulation.setup.method, np.empty(0)
         return [
             (count, summarise(simulation, diagnosis.horizon, method, f, no_states)[0]) for f in fits
         ]
