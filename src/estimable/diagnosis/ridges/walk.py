@@ -10,7 +10,7 @@ from itertools import combinations, islice
 import numpy as np
 from scipy.linalg import qr
 
-from estimable.arrays import Flags, Floats
+from estimable.arrays import Flags, Floats, Indices
 from estimable.diagnosis.divergence import Divergence, Unsure
 from estimable.diagnosis.least_squares import match
 from estimable.diagnosis.spectrum import Spectrum
@@ -22,6 +22,7 @@ LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)  # a ridge may end at a bound, or turn back
 SHORTER = tuple(4.0**-k for k in range(4, 16))  # or at a switch, as between two calendar dates
 BLURRED = 1e-4  # a tolerance above this is an approximation's error, not rounding
 ABRUPT = 1e3  # times the numerical error: the gap one length beyond such an end
+FAINT, TIE = 0.1, 1e-3  # shares of the largest effect, and of the largest move
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,16 @@ def walk(divergence: Divergence, spectrum: Spectrum) -> Walks:
 def flat_tangents(spectrum: Spectrum, scale: Floats) -> tuple[list[int], Floats]:
     """A pivot for each direction without slope, and a tangent that moves no other pivot."""
     candidates = spectrum.directions[:, spectrum.solid :] / scale[:, None]
-    pivots = _pivots(candidates).tolist()
+    # Where parameters move alike, hold one that the data feel well. One that they hardly feel may
+    # be estimated as zero, and holding it would send the others to infinity.
+    effects = np.linalg.norm(spectrum.scores @ np.linalg.inv(spectrum.directions), axis=0) * scale
+    pivots = _pivots(candidates, np.where(effects < FAINT * effects.max(), 1 - TIE, 1)).tolist()
     tangents = np.linalg.solve(candidates[pivots].T, candidates.T)
     return pivots, tangents * scale / np.abs(tangents).max(axis=1, keepdims=True)
 
 
-def _pivots(basis: Floats) -> np.ndarray:
-    orthonormal = np.linalg.qr(basis)[0]
+def _pivots(basis: Floats, favour: Floats) -> Indices:
+    orthonormal = np.linalg.qr(basis)[0] * favour[:, None]
     return (
         qr(orthonormal.T, pivoting=True, mode="r")[1][: basis.shape[1]]
         if basis.size

@@ -127,13 +127,12 @@ class _Sampling:
         )
 
     def runs(self) -> Iterator[Run]:
-        """Fills in `modes`, batch by batch."""
+        """Fills in `modes`, batch by batch. Gives the runs of which something was kept."""
         for attempt, effort in enumerate(EFFORTS[self.sampler]):
             # Chains can agree and still all miss a tail, where their trajectories diverge.
             diverged = self.modes.divergences > DIVERGING * CHAINS * self.draws
-            unsettled = diverged & (self.modes.outcome != outcomes.ADRIFT)
-            self.modes.outcome[unsettled] = outcomes.NOT_MIXED
-            waiting = np.flatnonzero(self.modes.outcome == outcomes.NOT_MIXED)
+            unmixed = self.modes.outcome == outcomes.NOT_MIXED
+            waiting = np.flatnonzero(unmixed | (diverged & (self.modes.outcome != outcomes.ADRIFT)))
             while len(waiting):
                 width = self._width(len(waiting))
                 rows, waiting = waiting[:width], waiting[width:]
@@ -142,12 +141,14 @@ class _Sampling:
                 seeds = [[self.seed, index, attempt] for index in which]
                 chains = Chains(self.form, self.posterior, self.sampler, which, seeds, effort)
                 run = chains.run(self.centre[padded], self.basis[padded], self.draws)
-                for row, variables, diverging in zip(
-                    rows, run.variables, run.stats["diverging"], strict=False
-                ):
-                    self._summarise(int(row), variables.transpose(2, 0, 1).copy())
-                    self.modes.divergences[row] = diverging.sum()
-                yield run
+                # Chains that mixed give way only to ones that diverge less.
+                divergences = run.stats["diverging"].sum(axis=(1, 2))[: len(rows)]
+                better = unmixed[rows] | (divergences < self.modes.divergences[rows])
+                for i in np.flatnonzero(better):
+                    self._summarise(int(rows[i]), run.variables[i].transpose(2, 0, 1).copy())
+                    self.modes.divergences[rows[i]] = divergences[i]
+                if better.any():
+                    yield run
 
     def written(self, variables: Floats) -> Floats:
         """The last axis runs over the variables."""
@@ -203,3 +204,5 @@ class _Sampling:
         elif np.mean((np.abs(offsets) > ADRIFT).any(axis=0)) > 0.1:
             modes.outcome[row] = outcomes.ADRIFT
             modes.values[row], modes.states[row], modes.on_bound[row] = np.nan, np.nan, False
+        else:
+            modes.outcome[row] = outcomes.NOT_MIXED
